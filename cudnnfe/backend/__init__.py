@@ -1,0 +1,1 @@
+"""Loading cuDNN, and what every descriptor shares: statuses, gates, handles and arrays."""

@@ -1,0 +1,200 @@
+"""Read Python arguments into C. A wrong type is a TypeError, a wrong value a BadParamError."""
+
+cimport cudnn_enums as c
+cimport cython
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
+from cpython.number cimport PyIndex_Check, PyNumber_Index
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Check, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
+
+from .library cimport require, state
+
+import reprlib
+
+from .enums import cudnnDataType_t, cudnnNanPropagation_t
+from .errors import BadParamError
+from .frontend_enums import DataType_t, to_cudnn
+from .versions import NEEDS
+
+
+cdef object wrong_type(str where, str wanted, value):
+    return TypeError(f"{where} wants {wanted}, not {type(value).__name__} {_brief(value)}")
+
+
+cdef str _brief(value):
+    if isinstance(value, int) and value.bit_length() > 256:  # too long for repr
+        return f"of {value.bit_length()} bits"
+    return reprlib.repr(value)
+
+
+@cython.final
+cdef class Choices:
+    """The values of one enum, as the C enum and the frontend's `enum class` spell them."""
+
+    def __init__(self, int element_type, c_enum: type, frontend_enum: type | None = None) -> None:
+        self.element_type = element_type
+        self.c_enum, self.frontend_enum = c_enum, frontend_enum
+        usable = [each for each in c_enum if not each.name.endswith(("_COUNT", "_COUNTS"))]
+        self._numbers = {each: int(each) for each in usable}
+        self._since = {int(each): NEEDS.get(each.name, 0) for each in usable}
+        self._newest = max(self._since.values())
+        self._members = {}
+        for member in frontend_enum or ():
+            constant = to_cudnn(member)
+            self._numbers[member] = number = UNSET if constant is None else int(constant)
+            if number != UNSET or member.name == "NOT_SET":
+                self._members[number] = member
+        self._lacking = tuple(self._since.keys() - self._members.keys()) if frontend_enum else ()
+
+    cdef int read(self, value, str where) except -2:
+        """Return cuDNN's number for a member of either enum."""
+        if type(value) is not self.c_enum and type(value) is not self.frontend_enum:
+            kinds = [kind.__name__ for kind in (self.frontend_enum, self.c_enum) if kind]
+            raise wrong_type(where, "a " + " or a ".join(kinds), value)
+        number = self._numbers.get(value)
+        if number is None:
+            raise BadParamError(f"{where}: {self.c_enum.__name__} {int(value)} is not a choice")
+        return number
+
+    cdef int gate(self, int number) except -1:
+        """Refuse a value that the loaded cuDNN does not know. Some would crash it."""
+        if self._newest > state.gate_version:
+            since = self._since.get(number, 0)
+            if since > state.gate_version:
+                require(since, self.c_enum(number).name)
+        return 0
+
+    cdef bint lacks(self, int number) except -1:
+        """Tell whether cuDNN has this value and the frontend does not."""
+        for lacking in self._lacking:
+            if <int>lacking == number:
+                return True
+        return False
+
+    cdef object member(self, int number):
+        """Return the frontend's member for cuDNN's number, or None."""
+        return self._members.get(number)
+
+    cdef str name(self, int number):
+        if number == UNSET:
+            return "NOT_SET"
+        return (self._members.get(number) or self.c_enum(number)).name
+
+
+DATA_TYPES = Choices(c.CUDNN_TYPE_DATA_TYPE, cudnnDataType_t, DataType_t)
+NAN_MODES = Choices(c.CUDNN_TYPE_NAN_PROPOGATION, cudnnNanPropagation_t)
+
+
+cdef int64_t read_int(value, str where) except? -1:
+    cdef int overflow = 0
+    if not PyLong_CheckExact(value):
+        if not PyIndex_Check(value):
+            raise wrong_type(where, "an integer", value)
+        value = PyNumber_Index(value)
+    cdef int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow)
+    if overflow:
+        raise BadParamError(f"{where}: the integer {_brief(value)} does not fit in 64 bits")
+    return number
+
+
+cdef int64_t read_uid(value, str where) except? -1:
+    """Read an integer, or one character as C++ reads 'x'."""
+    if isinstance(value, str):
+        if len(<str>value) != 1:
+            raise BadParamError(f"{where}: a uid is an integer or one character, not {value!r}")
+        return ord(<str>value)
+    return read_int(value, where)
+
+
+cdef double read_real(value, str where) except? -1:
+    if PyFloat_CheckExact(value):
+        return PyFloat_AS_DOUBLE(value)
+    if not hasattr(value, "__float__") or isinstance(value, (str, bytes, complex)):
+        raise wrong_type(where, "a real number", value)
+    try:
+        return float(value)
+    except OverflowError:
+        raise BadParamError(f"{where}: the number {_brief(value)} is too large") from None
+
+
+cdef bint read_flag(value, str where) except -1:
+    if value is True or value is False:
+        return value is True
+    if not PyIndex_Check(value) and getattr(value, "dtype", None) != bool:
+        raise wrong_type(where, "a bool", value)
+    return bool(value)
+
+
+cdef int read_fraction(cudnnFraction_t* into, value, str where) except -1:
+    if not hasattr(value, "denominator"):
+        raise wrong_type(where, "integers or fractions", value)
+    into.numerator = read_int(value.numerator, where)
+    into.denominator = read_int(value.denominator, where)
+    if into.denominator <= 0:
+        raise BadParamError(f"{where}: the denominator of {value} must be positive")
+    return 0
+
+
+cdef tuple read_items(first, second, str where, Py_ssize_t limit):
+    """Read the arguments `(count, sequence)` or, if `second` is None, `(sequence)`."""
+    sequence = first if second is None else second
+    if not PySequence_Check(sequence) or isinstance(sequence, (str, bytes)):
+        raise wrong_type(where, "a sequence", sequence)
+    try:
+        length = len(sequence)
+    except OverflowError:
+        raise BadParamError(f"{where}: the sequence is too long") from None
+    count = length if second is None else read_int(first, where)
+    if not 0 <= count <= length:
+        raise BadParamError(f"{where}: the count is {count}, but the sequence has {length} items")
+    if 0 <= limit < count:
+        raise BadParamError(f"{where} takes at most {limit} values, not {count}")
+    return tuple([sequence[i] for i in range(count)])
+
+
+cdef bint _read_plain_ints(Ints* into, first, second) noexcept:
+    """Read the usual case, a list or tuple of ints, without running any Python code."""
+    cdef int i, overflow = 0
+    sequence = first if second is None else second
+    if type(sequence) is not list and type(sequence) is not tuple:
+        return False
+    cdef Py_ssize_t length = PySequence_Fast_GET_SIZE(sequence), count = length
+    if second is not None:
+        if not PyLong_CheckExact(first):
+            return False
+        count = PyLong_AsLongLongAndOverflow(first, &overflow)
+    if count < 0 or count > length or count > MAX_AXES:
+        return False
+    cdef PyObject** items = PySequence_Fast_ITEMS(sequence)
+    for i in range(count):
+        if not PyLong_CheckExact(<object>items[i]):
+            return False
+        into.at[i] = PyLong_AsLongLongAndOverflow(<object>items[i], &overflow)
+        if overflow:
+            return False
+    into.count = count
+    return True
+
+
+cdef int read_ints(Ints* into, first, second, str where) except -1:
+    """Overwrite the front of `into`, as C++ does, or on an error leave it as it was."""
+    cdef Ints ints = into[0]
+    if not _read_plain_ints(&ints, first, second):
+        items = read_items(first, second, where, MAX_AXES)
+        ints.count = len(items)
+        for i, item in enumerate(items):
+            ints.at[i] = read_int(item, where)
+    into[0] = ints
+    return 0
+
+
+cdef list as_list(const Ints* ints, int count):
+    return [ints.at[i] for i in range(min(count, MAX_AXES))]
+
+
+cpdef str show_uid(int64_t uid):
+    """Show a uid as its author probably wrote it: 7, or 'x' (120)."""
+    if 65 <= uid <= 90 or 97 <= uid <= 122:
+        return f"'{chr(uid)}' ({uid})"
+    return str(uid)

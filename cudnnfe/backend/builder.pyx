@@ -1,0 +1,111 @@
+"""What all builders share: setters that honour `no_throw`, and the last step of `build()`."""
+
+from .arguments cimport UNSET, read_flag, read_int, read_ints, read_real, wrong_type
+from .descriptor cimport owner_of
+
+from .errors import THROWS, BadParamError, cudnnException
+
+cdef object DEBUG = 10
+cdef object _logger = None
+cdef dict _levels_enabled = {}
+
+
+cdef bint logging_is_on() except -1:
+    global _logger, _levels_enabled
+    # A logger caches its answers in a dict, which it clears when a level changes. Reading that
+    # dict here saves a Python call in every build().
+    if _levels_enabled.get(DEBUG) is False:
+        return False
+    if _logger is None:
+        from .log import logger
+
+        _logger, _levels_enabled = logger, getattr(logger, "_cache", {})
+    return _logger.isEnabledFor(DEBUG)
+
+
+def isLoggingEnabled() -> bool:
+    """Tell whether the "cudnnfe" logger takes DEBUG records, which describe all that is built."""
+    return logging_is_on()
+
+
+cdef class Builder:
+    """Base of the builders. A setter that raises leaves its builder as it was."""
+
+    cdef object _defer(self, error):
+        """Raise an error, or under `no_throw` keep it for `build()`."""
+        if THROWS.get():
+            raise error
+        if self._failure is None:
+            self._failure = error.with_traceback(None)
+        return self
+
+    cdef object _set_int(self, int64_t* field, value, str setter):
+        try:
+            field[0] = read_int(value, setter)
+        except BadParamError as error:
+            self._defer(error)
+        return self
+
+    cdef object _set_ints(self, Ints* field, first, second, str setter):
+        try:
+            read_ints(field, first, second, setter)
+        except BadParamError as error:
+            self._defer(error)
+        return self
+
+    cdef object _set_real(self, double* field, value, str setter):
+        try:
+            field[0] = read_real(value, setter)
+        except BadParamError as error:
+            self._defer(error)
+        return self
+
+    cdef object _set_reals(self, double* field, value, double* other_field, other, str setter):
+        try:
+            field[0], other_field[0] = read_real(value, setter), read_real(other, setter)
+        except BadParamError as error:
+            self._defer(error)
+        return self
+
+    cdef object _set_flag(self, bint* field, value, str setter):
+        field[0] = read_flag(value, setter)
+        return self
+
+    cdef object _set_choice(self, int* field, Choices choices, value, str setter):
+        cdef int number
+        try:
+            number = choices.read(value, setter)
+        except BadParamError as error:
+            return self._defer(error)
+        if choices.lacks(number):
+            problem = f"{setter}: the C++ builders have no {choices.name(number)}"
+            return self._defer(BadParamError(problem))
+        field[0] = number
+        return self
+
+    cdef object _accept(self, value, type kind, str setter):
+        """Return a built object of a class, or None once its failure is deferred."""
+        if type(value) is not kind:
+            value = owner_of(value)
+            if type(value) is not kind:
+                raise wrong_type(setter, f"a {kind.__name__}", value)
+        if (<BackendDescriptor>value)._ready:
+            return value
+        try:
+            (<BackendDescriptor>value)._usable(setter)
+        except BadParamError as error:
+            self._defer(error)
+        return None
+
+    cdef object _finish(self, BackendDescriptor built, int descriptor_type):
+        if self._failure is not None:
+            built._fail(self._failure)
+            return built
+        try:
+            built._create(descriptor_type)
+        except cudnnException as error:
+            built._fail(error)
+            return built
+        if logging_is_on():
+            _logger.debug("%s", built.describe())
+        return built

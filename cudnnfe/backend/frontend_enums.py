@@ -1,0 +1,330 @@
+"""The frontend's `enum class`es. They number differently from cuDNN's enums, so are not ints."""
+
+from enum import Enum, IntEnum
+
+from . import enums
+
+
+class FrontendEnum(Enum):
+    """Base of the frontend's enums. `value` is the number that C++ gives a member."""
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and setters look members up
+
+
+class DataType_t(FrontendEnum):
+    """The element type of a tensor, or the type that an operation computes in."""
+
+    NOT_SET = 0
+    FLOAT = 1
+    DOUBLE = 2
+    HALF = 3
+    INT8 = 4
+    INT32 = 5
+    INT8x4 = 6
+    UINT8 = 7
+    UINT8x4 = 8
+    INT8x32 = 9
+    BFLOAT16 = 10
+    INT64 = 11
+    BOOLEAN = 12
+    BYTE_BOOLEAN = 13
+    FP8_E4M3 = 14
+    FP8_E5M2 = 15
+    FAST_FLOAT_FOR_FP8 = 16
+    FP8_E8M0 = 17
+    FP8_E5M3 = 18
+    FP4_E2M1 = 19
+    INT4 = 20
+    COMPLEX_FP32 = 21
+    COMPLEX_FP64 = 22
+    UINT32 = 23
+
+
+class DescriptorType_t(FrontendEnum):
+    """A kind of descriptor."""
+
+    NOT_SET = 0
+    POINTWISE_DESCRIPTOR = 1
+    CONVOLUTION_DESCRIPTOR = 2
+    ENGINE_DESCRIPTOR = 3
+    ENGINECFG_DESCRIPTOR = 4
+    ENGINEHEUR_DESCRIPTOR = 5
+    EXECUTION_PLAN_DESCRIPTOR = 6
+    INTERMEDIATE_INFO_DESCRIPTOR = 7
+    KNOB_CHOICE_DESCRIPTOR = 8
+    KNOB_INFO_DESCRIPTOR = 9
+    LAYOUT_INFO_DESCRIPTOR = 10
+    OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR = 11
+    OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR = 12
+    OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR = 13
+    OPERATION_POINTWISE_DESCRIPTOR = 14
+    OPERATION_GEN_STATS_DESCRIPTOR = 15
+    OPERATIONGRAPH_DESCRIPTOR = 16
+    VARIANT_PACK_DESCRIPTOR = 17
+    TENSOR_DESCRIPTOR = 18
+    MATMUL_DESCRIPTOR = 19
+    OPERATION_MATMUL_DESCRIPTOR = 20
+    OPERATION_BN_FINALIZE_STATISTICS_DESCRIPTOR = 21
+    REDUCTION_DESCRIPTOR = 22
+    OPERATION_REDUCTION_DESCRIPTOR = 23
+    OPERATION_BN_BWD_WEIGHTS_DESCRIPTOR = 24
+    RESAMPLE_DESCRIPTOR = 25
+    OPERATION_RESAMPLE_FWD_DESCRIPTOR = 26
+    OPERATION_RESAMPLE_BWD_DESCRIPTOR = 27
+    OPERATION_CONCAT_DESCRIPTOR = 28
+    OPERATION_SIGNAL_DESCRIPTOR = 29
+    OPERATION_NORM_FORWARD_DESCRIPTOR = 30
+    OPERATION_NORM_BACKWARD_DESCRIPTOR = 31
+    OPERATION_RESHAPE_DESCRIPTOR = 32
+    RNG_DESCRIPTOR = 33
+    OPERATION_RNG_DESCRIPTOR = 34
+    OPERATION_PAGED_CACHE_LOAD_DESCRIPTOR = 35
+    OPERATION_BLOCK_SCALE_QUANTIZE_DESCRIPTOR = 36
+    OPERATION_BLOCK_SCALE_DEQUANTIZE_DESCRIPTOR = 37
+    OPERATION_CONCATENATE_DESCRIPTOR = 38
+    OPERATION_MOE_GROUPED_MATMUL_DESCRIPTOR = 39
+    OPERATION_MOE_GROUPED_MATMUL_BWD_DESCRIPTOR = 40
+    OPERATION_TRANSPOSE_DESCRIPTOR = 41
+    OPERATION_SLICE_DESCRIPTOR = 42
+
+
+class ConvolutionMode_t(FrontendEnum):
+    """Whether a convolution flips its filter (CONVOLUTION) or not."""
+
+    NOT_SET = 0
+    CONVOLUTION = 1
+    CROSS_CORRELATION = 2
+
+
+class PointwiseMode_t(FrontendEnum):
+    """What a pointwise operation computes."""
+
+    NOT_SET = 0
+    ADD = 1
+    MUL = 2
+    SQRT = 3
+    MAX = 4
+    MIN = 5
+    RELU_FWD = 6
+    TANH_FWD = 7
+    SIGMOID_FWD = 8
+    ELU_FWD = 9
+    GELU_FWD = 10
+    SOFTPLUS_FWD = 11
+    SWISH_FWD = 12
+    RELU_BWD = 13
+    TANH_BWD = 14
+    SIGMOID_BWD = 15
+    ELU_BWD = 16
+    GELU_BWD = 17
+    SOFTPLUS_BWD = 18
+    SWISH_BWD = 19
+    ERF = 20
+    IDENTITY = 21
+    GELU_APPROX_TANH_BWD = 22
+    GELU_APPROX_TANH_FWD = 23
+    GEN_INDEX = 24
+    BINARY_SELECT = 25
+    EXP = 26
+    LOG = 27
+    NEG = 28
+    MOD = 29
+    POW = 30
+    ABS = 31
+    CEIL = 32
+    COS = 33
+    FLOOR = 34
+    RSQRT = 35
+    SIN = 36
+    LOGICAL_NOT = 37
+    TAN = 38
+    SUB = 39
+    ADD_SQUARE = 40
+    DIV = 41
+    CMP_EQ = 42
+    CMP_NEQ = 43
+    CMP_GT = 44
+    CMP_GE = 45
+    CMP_LT = 46
+    CMP_LE = 47
+    LOGICAL_AND = 48
+    LOGICAL_OR = 49
+    RECIPROCAL = 50
+
+
+class ReductionMode_t(FrontendEnum):
+    """How a reduction combines elements."""
+
+    NOT_SET = 0
+    ADD = 1
+    MUL = 2
+    MIN = 3
+    MAX = 4
+    AMAX = 5
+    AVG = 6
+    NORM1 = 7
+    NORM2 = 8
+    MUL_NO_ZEROS = 9
+
+
+class ResampleMode_t(FrontendEnum):
+    """A kind of pooling or interpolation."""
+
+    NOT_SET = 0
+    AVGPOOL_EXCLUDE_PADDING = 1
+    AVGPOOL_INCLUDE_PADDING = 2
+    BILINEAR = 3
+    NEAREST = 4
+    MAXPOOL = 5
+
+
+class PaddingMode_t(FrontendEnum):
+    """What resampling reads outside its input."""
+
+    NOT_SET = 0
+    EDGE_VAL_PAD = 1
+    NEG_INF_PAD = 2
+    ZERO_PAD = 3
+
+
+class ReshapeMode_t(FrontendEnum):
+    """Whether a reshape views the same memory anew, or keeps the logical order of elements."""
+
+    NOT_SET = 0
+    VIEW_ONLY = 1
+    LOGICAL = 2
+
+
+class NormMode_t(FrontendEnum):
+    """A kind of normalization."""
+
+    NOT_SET = 0
+    LAYER_NORM = 1
+    INSTANCE_NORM = 2
+    BATCH_NORM = 3
+    GROUP_NORM = 4
+    RMS_NORM = 5
+    ADA_LAYER_NORM = 6
+
+
+class NormFwdPhase_t(FrontendEnum):
+    """Whether a normalization is given its statistics or computes them."""
+
+    NOT_SET = 0
+    INFERENCE = 1
+    TRAINING = 2
+
+
+class RngDistribution_t(FrontendEnum):
+    """What an RNG operation draws from."""
+
+    NOT_SET = 0
+    BERNOULLI = 1
+    UNIFORM = 2
+    NORMAL = 3
+
+
+class TensorReordering_t(FrontendEnum):
+    """An engine's own order of elements in memory."""
+
+    NONE = 0
+    INT8x32 = 1
+    F16x16 = 2
+    F8_128x4 = 3
+
+
+class HeurMode_t(FrontendEnum):
+    """A way to rank engines."""
+
+    A = 0
+    B = 1
+    FALLBACK = 2
+    OPENSOURCE = 3
+
+
+class NumericalNote_t(FrontendEnum):
+    """A property of an engine's arithmetic."""
+
+    NOT_SET = 0
+    TENSOR_CORE = 1
+    DOWN_CONVERT_INPUTS = 2
+    REDUCED_PRECISION_REDUCTION = 3
+    FFT = 4
+    NONDETERMINISTIC = 5
+    WINOGRAD = 6
+    WINOGRAD_TILE_4x4 = 7
+    WINOGRAD_TILE_6x6 = 8
+    WINOGRAD_TILE_13x13 = 9
+    STRICT_NAN_PROP = 10
+    FULL_PRECISION_MATH = 11
+    BATCH_INVARIANT = 1000
+
+
+class BehaviorNote_t(FrontendEnum):
+    """Something that an engine does or needs."""
+
+    NOT_SET = 0
+    RUNTIME_COMPILATION = 1
+    REQUIRES_FILTER_INT8x32_REORDER = 2
+    REQUIRES_BIAS_INT8x32_REORDER = 3
+    SUPPORTS_CUDA_GRAPH_NATIVE_API = 4
+    CUBLASLT_DEPENDENCY = 5
+    SUPPORTS_SDPA_STATS_STRIDE_OVERRIDE = 1000
+
+
+class CudaGraphRetention_t(FrontendEnum):
+    """Whether a CUDA graph keeps the plans recorded in it alive."""
+
+    PER_GRAPH = 0
+    NONE = 1
+
+
+# A member stands for the C constant named by this prefix and its own name.
+_PREFIXES: dict[type[FrontendEnum], str] = {
+    DataType_t: "CUDNN_DATA_",
+    DescriptorType_t: "CUDNN_BACKEND_",
+    ConvolutionMode_t: "CUDNN_",
+    PointwiseMode_t: "CUDNN_POINTWISE_",
+    ReductionMode_t: "CUDNN_REDUCE_TENSOR_",
+    ResampleMode_t: "CUDNN_RESAMPLE_",
+    PaddingMode_t: "CUDNN_",
+    ReshapeMode_t: "CUDNN_RESHAPE_",
+    NormMode_t: "CUDNN_",
+    NormFwdPhase_t: "CUDNN_NORM_FWD_",
+    RngDistribution_t: "CUDNN_RNG_DISTRIBUTION_",
+    TensorReordering_t: "CUDNN_TENSOR_REORDERING_",
+    HeurMode_t: "CUDNN_HEUR_MODE_",
+    NumericalNote_t: "CUDNN_NUMERICAL_NOTE_",
+    BehaviorNote_t: "CUDNN_BEHAVIOR_NOTE_",
+    CudaGraphRetention_t: "CUDNN_CUDA_GRAPH_RETENTION_",
+}
+_EXCEPTIONS: dict[FrontendEnum, str] = {
+    ConvolutionMode_t.NOT_SET: "CUDNN_CROSS_CORRELATION",
+    DescriptorType_t.OPERATION_CONCATENATE_DESCRIPTOR: "CUDNN_BACKEND_OPERATION_CONCAT_DESCRIPTOR",
+}
+
+
+def to_cudnn(member: FrontendEnum) -> IntEnum | None:
+    """Return the C constant that a member stands for, if there is one."""
+    name = _EXCEPTIONS.get(member) or _PREFIXES[type(member)] + member.name
+    return getattr(enums, name, None)
+
+
+__all__ = [
+    "DataType_t",
+    "DescriptorType_t",
+    "ConvolutionMode_t",
+    "PointwiseMode_t",
+    "ReductionMode_t",
+    "ResampleMode_t",
+    "PaddingMode_t",
+    "ReshapeMode_t",
+    "NormMode_t",
+    "NormFwdPhase_t",
+    "RngDistribution_t",
+    "TensorReordering_t",
+    "HeurMode_t",
+    "NumericalNote_t",
+    "BehaviorNote_t",
+    "CudaGraphRetention_t",
+]

@@ -1,0 +1,1 @@
+"""Tensors, and the descriptors that configure operations."""

@@ -1,0 +1,27 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from ..backend.arguments cimport Ints
+from ..backend.descriptor cimport BackendDescriptor
+
+
+cdef struct TensorFields:
+    int data_type
+    int reordering
+    int64_t uid
+    int64_t alignment
+    int64_t vector_count
+    int64_t vector_axis
+    int64_t ragged_multiplier
+    bint is_virtual
+    bint is_by_value
+    Ints dims
+    Ints strides
+
+
+@cython.final
+cdef class Tensor_v8(BackendDescriptor):
+    cdef TensorFields f
+    cdef readonly Tensor_v8 _ragged_offset
+    cdef readonly bytes _constant
+    cdef object _constant_given
