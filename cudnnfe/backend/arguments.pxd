@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t
 cdef enum:
     UNSET = -1  # an enum field that no setter has filled, or filled with NOT_SET
     MAX_AXES = CUDNN_DIM_MAX + 1
+    MAX_ITEMS = 1 << 20  # of operations, uids and the like; far beyond real use
 
 cdef struct Ints:
     int count
@@ -23,6 +24,7 @@ cdef class Choices:
     cdef tuple _lacking
 
     cdef int read(self, value, str where) except -2
+    cdef int since(self, int number) except -1
     cdef int gate(self, int number) except -1
     cdef bint lacks(self, int number) except -1
     cdef object member(self, int number)

@@ -57,13 +57,14 @@ cdef class Choices:
             raise BadParamError(f"{where}: {self.c_enum.__name__} {int(value)} is not a choice")
         return number
 
+    cdef int since(self, int number) except -1:
+        """Return the version that a value needs, or 0 if the gates let every value pass."""
+        return self._since.get(number, 0) if self._newest > state.gate_version else 0
+
     cdef int gate(self, int number) except -1:
         """Refuse a value that the loaded cuDNN does not know. Some would crash it."""
-        if self._newest > state.gate_version:
-            since = self._since.get(number, 0)
-            if since > state.gate_version:
-                require(since, self.c_enum(number).name)
-        return 0
+        cdef int since = self.since(number)
+        return require(since, self.c_enum(number).name) if since > state.gate_version else 0
 
     cdef bint lacks(self, int number) except -1:
         """Tell whether cuDNN has this value and the frontend does not."""
@@ -148,7 +149,7 @@ cdef tuple read_items(first, second, str where, Py_ssize_t limit):
     count = length if second is None else read_int(first, where)
     if not 0 <= count <= length:
         raise BadParamError(f"{where}: the count is {count}, but the sequence has {length} items")
-    if 0 <= limit < count:
+    if count > limit:
         raise BadParamError(f"{where} takes at most {limit} values, not {count}")
     return tuple([sequence[i] for i in range(count)])
 

@@ -37,7 +37,7 @@ cdef class BackendDescriptor(ManagedOpaqueDescriptor):
 
 
 @cython.final
-cdef class RawDescriptor:
+cdef class RawDescriptor(ManagedOpaqueDescriptor):
     cdef ManagedOpaqueDescriptor owner
 
 

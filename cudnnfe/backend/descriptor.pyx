@@ -9,14 +9,11 @@ from libc.stdint cimport int32_t, uintptr_t
 from .arguments cimport UNSET, read_int
 from .library cimport cudnn, failure, forget_last_error, has_attribute, load, require, state
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .enums import cudnnBackendAttributeName_t, cudnnBackendDescriptorType_t, cudnnStatus_t
 from .errors import THROWS, BadParamError, known_status
 from .frontend_enums import DescriptorType_t
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 DESCRIPTOR_TYPES = Choices(UNSET, cudnnBackendDescriptorType_t, DescriptorType_t)
 
@@ -24,7 +21,7 @@ DESCRIPTOR_TYPES = Choices(UNSET, cudnnBackendDescriptorType_t, DescriptorType_t
 # Descriptors refer only to those built before them, so they form no cycles and need no collector.
 @cython.no_gc
 cdef class ManagedOpaqueDescriptor:
-    """Owns one cuDNN descriptor. Every built object is one, so `get_desc()` returns the object."""
+    """Owns one cuDNN descriptor. Every built object is one."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError(f"a {type(self).__name__} comes from its builder's build()")
@@ -36,11 +33,17 @@ cdef class ManagedOpaqueDescriptor:
     cdef int _allocate(self, int descriptor_type) except -1:
         load()
         DESCRIPTOR_TYPES.gate(descriptor_type)
+        if self._desc != NULL:  # left by an attempt that failed
+            cudnn.cudnnBackendDestroyDescriptor(self._desc)
         cdef int status = cudnn.cudnnBackendCreateDescriptor(descriptor_type, &self._desc)
         if status:
             self._desc = NULL
             raise failure(status, f"could not create a {DESCRIPTOR_TYPES.name(descriptor_type)}")
         self._type = descriptor_type
+        if descriptor_type in (
+            c.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, c.CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR
+        ):
+            self._generation = state.generation + 1  # these hold code on the GPU
         return 0
 
     def get_backend_descriptor(self) -> RawDescriptor:
@@ -117,9 +120,9 @@ cdef class BackendDescriptor(ManagedOpaqueDescriptor):
         """Return the `cudnnBackendDescriptor_t`."""
         return _raw(self)
 
-    def get_desc(self) -> Self:
-        """Return the `ManagedOpaqueDescriptor`, which is this object."""
-        return self
+    def get_desc(self) -> RawDescriptor:
+        """Return the `ManagedOpaqueDescriptor`, which every setter takes in this object's place."""
+        return _raw(self)
 
     def get_status(self) -> cudnnStatus_t:
         """Return the status of `build()`. It can be a failure only under `no_throw`."""
@@ -140,8 +143,8 @@ cdef class BackendDescriptor(ManagedOpaqueDescriptor):
 
 @cython.final
 @cython.no_gc
-cdef class RawDescriptor:
-    """A `cudnnBackendDescriptor_t`. `int()` gives its address, and it keeps its owner alive."""
+cdef class RawDescriptor(ManagedOpaqueDescriptor):
+    """A bare reference to a built object, which it keeps alive. `int()` gives the address."""
 
     def __init__(self) -> None:
         raise TypeError("a RawDescriptor comes from get_raw_desc()")
@@ -167,7 +170,7 @@ cdef class RawDescriptor:
 
 cdef RawDescriptor _raw(ManagedOpaqueDescriptor owner):
     cdef RawDescriptor raw = RawDescriptor.__new__(RawDescriptor)
-    raw.owner = owner
+    raw.owner = owner_of(owner)
     return raw
 
 

@@ -1,0 +1,59 @@
+"""The CUDA driver through cuda-python, with its failures as our exceptions."""
+
+from functools import cache
+from typing import Any
+
+from .enums import cudnnStatus_t
+from .errors import LibraryError, cudnnException, error_for
+
+_OUT_OF_MEMORY = 2
+_NO_GPU = (34, 100)  # the toolkit's stub library; no device
+
+
+@cache
+def bindings() -> Any:
+    """Return `cuda.bindings.driver`. It is imported on first use, as that takes a while."""
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise LibraryError(
+            f"using a GPU needs cuda-python ({error}). Install it with `pip install cuda-bindings`"
+        ) from None
+    return driver
+
+
+def driver_error(result: int, what: str) -> cudnnException:
+    """Make the exception for a CUresult."""
+    status = cudnnStatus_t.CUDNN_STATUS_EXECUTION_FAILED_CUDA_DRIVER
+    if result == _OUT_OF_MEMORY:
+        status = cudnnStatus_t.CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED
+    names = {int(each): each.name for each in bindings().CUresult}
+    return error_for(status, f"{what} failed with {names.get(result, result)}")
+
+
+def call(function: str, *arguments: Any) -> Any:
+    """Call a driver function and return its first output, if it has one."""
+    result, *outputs = getattr(bindings(), function)(*arguments)
+    if result:
+        raise driver_error(int(result), function)
+    return outputs[0] if outputs else None
+
+
+def has_driver() -> bool:
+    """Tell whether NVIDIA's driver library is on this machine."""
+    import ctypes
+
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+@cache
+def device_count() -> int:
+    """Return the number of GPUs, which is 0 on a machine with no driver."""
+    if not has_driver() or int(bindings().cuInit(0)[0]) in _NO_GPU:
+        return 0
+    call("cuInit", 0)
+    return int(call("cuDeviceGetCount"))

@@ -1,0 +1,1 @@
+"""Choosing an engine for a graph."""

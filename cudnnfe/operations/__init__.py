@@ -1,0 +1,1 @@
+"""Operations, and graphs of them."""

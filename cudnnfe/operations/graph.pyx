@@ -1,0 +1,226 @@
+"""OperationGraph_v8 and its builder."""
+
+cimport cudnn_enums as c
+cimport cython
+
+from ..backend.arguments cimport MAX_ITEMS, read_int, read_items
+from ..backend.builder cimport Builder
+from ..backend.descriptor cimport Sink, fetch_int, put, put_descriptors, put_flag
+from ..backend.device cimport DeviceProperties, read_target
+from ..backend.driver cimport Context
+from ..backend.handle cimport Handle, NativeHandle
+from ..backend.library cimport cudnn, failure, forget_last_error, state
+from .operation cimport Operation_v8
+from .ports cimport PEER_STATS, Port
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..backend.errors import BadParamError, VersionError
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+MAX_OPGRAPH_OPS: int = 250  # C++'s limit, for ported code that sizes arrays by it. We have none.
+
+
+cdef object _contents(value):
+    """Spell out a descriptor, and those that it refers to, in plain values."""
+    if not isinstance(value, BackendDescriptor):
+        return value
+    return (<BackendDescriptor>value)._type, [
+        (int(attribute), [_contents(each) for each in values])
+        for attribute, values in value._attributes().items()
+        if attribute != c.CUDNN_ATTR_OPERATIONGRAPH_HANDLE
+    ]
+
+
+cdef int finalize_for(target, BackendDescriptor built) except -1:
+    """Finalize what may take long: without the GIL, and in the context of a handle's GPU."""
+    cdef Context context = (<NativeHandle>target).context if type(target) is NativeHandle else None
+    cdef int status, pushed = 0 if context is None else context.enter()
+    with nogil:
+        forget_last_error()
+        status = cudnn.cudnnBackendFinalize(built._desc)
+    if pushed:
+        context.leave(pushed)
+    if status:
+        raise failure(status, f"cuDNN refused {built._label()}")
+    return 0
+
+
+@cython.final
+@cython.no_gc
+cdef class OperationGraph_v8(BackendDescriptor):
+    """Operations, joined where one writes a tensor that another reads."""
+
+    def __cinit__(self):
+        self._operations, self._tensors = (), {}
+
+    cdef str _label(self):
+        return f"the graph {self.getTag():.200}".rstrip()
+
+    cdef int _enlist(self, Tensor_v8 tensor) except -1:
+        cdef Tensor_v8 known = <Tensor_v8>self._tensors.setdefault(tensor.f.uid, tensor)
+        if known is not tensor and _contents(known) != _contents(tensor):
+            self._refuse(
+                f"two different tensors have one uid: {known.describe()}; and {tensor.describe()}"
+            )
+        if tensor._ragged_offset is not None:
+            self._enlist(tensor._ragged_offset)
+        return 0
+
+    cdef int _check(self) except -1:
+        cdef Operation_v8 operation
+        cdef Port port
+        if not self._operations:
+            self._refuse("call setOperationGraph with at least one operation")
+        for operation in self._operations:
+            for port in operation._kind.ports:
+                connected = operation._connected(port)
+                if type(connected) is Tensor_v8:
+                    self._enlist(<Tensor_v8>connected)
+                elif port.slot == PEER_STATS and connected is not None:
+                    for tensor in connected:
+                        self._enlist(tensor)
+        if state.gate_version < 90000 and type(self._target) is not NativeHandle:
+            raise VersionError("a graph with no handle, and so no GPU,", 90000, state.gate_version)
+        return 0
+
+    cdef int _write(self, Sink* sink) except -1:
+        put_descriptors(sink, c.CUDNN_ATTR_OPERATIONGRAPH_OPS, self._operations)
+        # With no handle the attribute stays unset: NULL would crash cuDNN 9.1 and 9.5.
+        if type(self._target) is NativeHandle:
+            put(
+                sink, c.CUDNN_ATTR_OPERATIONGRAPH_HANDLE, c.CUDNN_TYPE_HANDLE, 1,
+                &(<NativeHandle>self._target).address
+            )
+        if self._dynamic_shape:
+            put_flag(sink, c.CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, True)
+        if self._override_shape:
+            put_flag(sink, c.CUDNN_ATTR_OPERATIONGRAPH_IS_OVERRIDE_SHAPE_ENABLED, True)
+        return 0
+
+    cpdef OperationGraph_v8 _for(self, target):
+        """Return this graph, or a copy of it, as planned for what `read_target` gave."""
+        self._usable("planning")
+        if target is None or target is self._target:
+            return self
+        cdef OperationGraph_v8 copy = OperationGraph_v8.__new__(OperationGraph_v8)
+        copy._operations, copy._target = self._operations, target
+        copy._dynamic_shape, copy._override_shape = self._dynamic_shape, self._override_shape
+        copy._create(c.CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+        return copy
+
+    def _fingerprint(self) -> bytes:
+        """Return a digest of every attribute of every operation and tensor."""
+        if self._digest is None:
+            from hashlib import sha256
+
+            self._usable("identifying a graph")
+            self._digest = sha256(ascii(_contents(self)).encode()).digest()
+        return self._digest
+
+    def _written(self) -> set[int]:
+        """Return the uids of the tensors that an execution writes."""
+        cdef Operation_v8 operation
+        uids = set()
+        for operation in self._operations:
+            tensors = [*operation._tensors(True).values(), *(operation._at(PEER_STATS) or ())]
+            uids.update([tensor.getId() for tensor in tensors])
+        return uids
+
+    def describe(self) -> str:
+        """Describe the graph, an operation to a line."""
+        head = f"graph {self.getTag()} with {len(self._operations)} operations"
+        return "\n  ".join([head, *[operation.describe() for operation in self._operations]])
+
+    def __repr__(self) -> str:
+        return f"<{self._label()}>" if self._ready else BackendDescriptor.__repr__(self)
+
+    def getEngineCount(self) -> int:
+        """Return how many engines cuDNN has for graphs of this sort. Few will suit this one."""
+        self._usable("getEngineCount")
+        return fetch_int(self, c.CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT)
+
+    def getOpCount(self) -> int:
+        """Return the number of operations."""
+        return len(self._operations)
+
+    def getOps(self) -> list[Operation_v8]:
+        """Return the operations, in the order given."""
+        return list(self._operations)
+
+    def getTag(self) -> str:
+        """Return the operations' tags, each followed by an underscore."""
+        return "".join([operation.getTag() + "_" for operation in self._operations])
+
+    @property
+    def opGraphTag(self) -> str:
+        """What `getTag` returns."""
+        return self.getTag()
+
+    def getFeatureVector(self) -> list[int]:
+        """Return the first operation's feature vector. It does not identify the graph."""
+        return self._operations[0].getFeatureVector() if self._operations else []
+
+    def setFeatureVector(self, features: Sequence[int], /) -> bool:
+        """Check a feature vector and return True. As in C++, no getter shows it afterwards."""
+        for feature in read_items(features, None, "setFeatureVector", MAX_ITEMS):
+            read_int(feature, "setFeatureVector")
+        return True
+
+
+@cython.no_gc
+cdef class OperationGraphBuilder_v8(Builder):
+    """Builds an OperationGraph_v8. It needs operations, in any order."""
+
+    cdef list operations
+    cdef object target
+    cdef bint dynamic_shape
+    cdef bint override_shape
+
+    def setHandle(self, handle: Handle | DeviceProperties | None, /) -> Self:
+        """Set the GPU to plan for. Engines, heuristics and plans of the graph inherit it."""
+        try:
+            self.target = read_target(handle, "setHandle")
+        except BadParamError as error:
+            self._defer(error)
+        return self
+
+    def setOperationGraph(
+        self, count: int | Sequence[Operation_v8], operations: Sequence[Operation_v8] | None = None,
+        /
+    ) -> Self:
+        """Set the operations, as `setOperationGraph(count, ops)` or `setOperationGraph(ops)`."""
+        try:
+            items = read_items(count, operations, "setOperationGraph", MAX_ITEMS)
+        except BadParamError as error:
+            return self._defer(error)
+        self.operations = [self._accept(each, Operation_v8, "setOperationGraph") for each in items]
+        return self
+
+    def addOperation(self, operation: Operation_v8, /) -> Self:
+        """Add one operation after the others."""
+        operation = self._accept(operation, Operation_v8, "addOperation")
+        if self.operations is None:
+            self.operations = []
+        self.operations.append(operation)
+        return self
+
+    def setIsDynamicShapeEnabled(self, enabled: bool, /) -> Self:
+        """Let graphs that differ only in shape share kernels through a KernelCache."""
+        return self._set_flag(&self.dynamic_shape, enabled, "setIsDynamicShapeEnabled")
+
+    def setIsOverrideShapeEnabled(self, enabled: bool, /) -> Self:
+        """Let a variant pack give other shapes than the graph's."""
+        return self._set_flag(&self.override_shape, enabled, "setIsOverrideShapeEnabled")
+
+    def build(self) -> OperationGraph_v8:
+        """Check the uids and finalize the graph in cuDNN."""
+        cdef OperationGraph_v8 built = OperationGraph_v8.__new__(OperationGraph_v8)
+        if self._failure is None and self.operations is not None:
+            built._operations = tuple(self.operations)
+        built._target = self.target
+        built._dynamic_shape, built._override_shape = self.dynamic_shape, self.override_shape
+        return self._finish(built, c.CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
