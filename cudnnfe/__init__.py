@@ -1,13 +1,86 @@
-__version__ = "0.1.0"
-from .backend.enums import *
-from .backend.frontend_enums import *
+"""The builder API of NVIDIA's C++ cuDNN frontend, name for name.
+
+This is C++'s `cudnn_frontend::` namespace, with cuDNN's C constants. Names in snake_case that
+C++ lacks are our additions. cuDNN is loaded on first use, not on import.
+"""
+
+from . import testing
+from .backend.cuda import device_count
+from .backend.descriptor import BackendDescriptor, ManagedOpaqueDescriptor
 from .backend.device import DeviceProperties
-from .descriptors.tensor import *
-from .descriptors.convolution import *
-from .descriptors.pointwise import *
-from .descriptors.matmul import *
-from .descriptors.reduction import *
-from .descriptors.resample import *
-from .descriptors.rng import *
-from .operations.builder import *
-from .operations.graph import *
+from .backend.enums import *  # noqa: F403
+from .backend.errors import (
+    BadParamError,
+    ExecutionError,
+    InternalError,
+    LibraryError,
+    NotSupportedError,
+    VersionError,
+    cudnnException,
+    no_throw,
+    throw_if,
+)
+from .backend.fraction import cudnnFraction_t
+from .backend.frontend_enums import *  # noqa: F403
+from .backend.handle import Handle
+from .backend.library import cudnnGetVersion, get_backend_version
+from .backend.status import cudnnGetErrorString, cudnnGetLastErrorString
+from .descriptors.convolution import ConvDesc_v8, ConvDescBuilder_v8
+from .descriptors.matmul import MatMulDesc_v8, MatMulDescBuilder_v8
+from .descriptors.pointwise import (
+    PointWiseDesc_v8,
+    PointWiseDescBuilder_v8,
+    get_pointwise_mode_port_count,
+)
+from .descriptors.reduction import ReductionDesc_v8, ReductionDescBuilder_v8
+from .descriptors.resample import ResampleDesc_v8, ResampleDescBuilder_v8
+from .descriptors.rng import RngDesc_v8, RngDescBuilder_v8
+from .descriptors.tensor import Tensor_v8, TensorBuilder_v8
+from .engines.config import EngineConfig_v8, EngineConfigBuilder_v8
+from .engines.engine import Engine_v8, EngineBuilder_v8
+from .engines.heuristics import EngineHeuristics_v8, EngineHeuristicsBuilder_v8
+from .execution.device_array import DeviceArray
+from .execution.kernel_cache import KernelCache
+from .execution.pack import VariantPack_v8, VariantPackBuilder_v8
+from .execution.plan import ExecutionPlan_v8, cudnnBackendExecute
+from .execution.plan_builder import ExecutionPlanBuilder_v8
+from .execution.planning import build_plan
+from .operations.builder import OperationBuilder_v8
+from .operations.graph import MAX_OPGRAPH_OPS, OperationGraph_v8, OperationGraphBuilder_v8
+from .operations.operation import Operation_v8
+
+__version__ = "0.1.0"
+
+CUDNN_DIM_MAX = 8
+
+# C++'s other spellings
+Tensor = Tensor_v8
+TensorBuilder = TensorBuilder_v8
+ConvDesc = ConvDesc_v8
+ConvDescBuilder = ConvDescBuilder_v8
+PointWiseDesc = PointWiseDesc_v8
+PointWiseDescBuilder = PointWiseDescBuilder_v8
+PointwiseDesc = PointWiseDesc_v8
+PointwiseDescBuilder = PointWiseDescBuilder_v8
+MatMulDesc = MatMulDesc_v8
+MatMulDescBuilder = MatMulDescBuilder_v8
+ReductionDesc = ReductionDesc_v8
+ReductionDescBuilder = ReductionDescBuilder_v8
+ResampleDesc = ResampleDesc_v8
+ResampleDescBuilder = ResampleDescBuilder_v8
+RngDesc = RngDesc_v8
+RngDescBuilder = RngDescBuilder_v8
+Operation = Operation_v8
+OperationBuilder = OperationBuilder_v8
+OperationGraph = OperationGraph_v8
+OperationGraphBuilder = OperationGraphBuilder_v8
+Engine = Engine_v8
+EngineBuilder = EngineBuilder_v8
+EngineConfig = EngineConfig_v8
+EngineConfigBuilder = EngineConfigBuilder_v8
+EngineHeuristics = EngineHeuristics_v8
+EngineHeuristicsBuilder = EngineHeuristicsBuilder_v8
+ExecutionPlan = ExecutionPlan_v8
+ExecutionPlanBuilder = ExecutionPlanBuilder_v8
+VariantPack = VariantPack_v8
+VariantPackBuilder = VariantPackBuilder_v8

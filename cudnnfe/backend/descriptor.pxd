@@ -30,6 +30,7 @@ cdef class BackendDescriptor(ManagedOpaqueDescriptor):
     cdef int _check(self) except -1
     cdef int _write(self, Sink* sink) except -1
     cdef int _finalize(self) except -1
+    cdef str _refused(self)
     cdef int _create(self, int descriptor_type) except -1
     cdef int _refuse(self, str problem) except -1
     cdef int _usable(self, str where) except -1

@@ -70,8 +70,17 @@ cdef class BackendDescriptor(ManagedOpaqueDescriptor):
     cdef int _finalize(self) except -1:
         cdef int status = cudnn.cudnnBackendFinalize(self._desc)
         if status:
-            raise failure(status, f"cuDNN refused {self._label()}")
+            # Not every failure leaves a message. Asking again on a clean slate shows this one's,
+            # and costs the usual path nothing.
+            what = f"cuDNN refused {self._refused()}"
+            forget_last_error()
+            cudnn.cudnnBackendFinalize(self._desc)
+            raise failure(status, what)
         return 0
+
+    cdef str _refused(self):
+        """Say what cuDNN was given, when it will not finalize it."""
+        return self.describe()
 
     cdef int _create(self, int descriptor_type) except -1:
         load()
@@ -228,6 +237,8 @@ cdef int put(Sink* sink, int attribute, int kind, int64_t count, const void* ele
     what = cudnnBackendAttributeName_t(attribute).name
     if kind not in (c.CUDNN_TYPE_CHAR, c.CUDNN_TYPE_BACKEND_DESCRIPTOR):
         what += f" = {list(_value(kind, count, elements))}"
+    forget_last_error()  # as in _finalize
+    cudnn.cudnnBackendSetAttribute(sink.desc, attribute, kind, count, elements)
     raise failure(status, f"cuDNN refused {what} for {(<BackendDescriptor>sink.owner)._label()}")
 
 

@@ -82,7 +82,7 @@ cdef void forget_last_error() noexcept nogil:
 
 
 cdef str last_error():
-    cdef char message[16384]
+    cdef char message[65536]
     message[0] = 0
     cudnn.cudnnGetLastErrorString(message, sizeof(message))
     return message[:strlen(message)].decode("utf-8", "replace").strip()

@@ -8,7 +8,6 @@ from ..backend.builder cimport Builder
 from ..backend.descriptor cimport (
     Sink, fetch_descriptors, fetch_enums, fetch_int, put, put_descriptor, put_descriptors, put_int
 )
-from ..backend.device cimport DeviceProperties
 from ..operations.graph cimport finalize_for
 from .engine cimport MAX_KNOBS, Knob, knob_type_of
 
@@ -126,8 +125,6 @@ cdef class EngineConfigBuilder_v8(Builder):
         if self.engine is not None:
             built._engine, built._graph = self.engine, self.engine._graph
             built._tag = self.engine._tag
-            if type(built._graph._target) is DeviceProperties:
-                built._device = built._graph._target
             for knob_type, value in self.chosen:
                 choice = _KnobChoice.__new__(_KnobChoice)
                 choice.knob_type, choice.value = knob_type, value

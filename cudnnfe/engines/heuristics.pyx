@@ -11,6 +11,7 @@ from ..backend.descriptor cimport (
 )
 from ..backend.device cimport DeviceProperties
 from ..backend.handle cimport NativeHandle
+from ..backend.library cimport last_error
 from ..operations.graph cimport OperationGraph_v8, finalize_for
 from .config cimport EngineConfig_v8
 
@@ -45,6 +46,7 @@ cdef class EngineHeuristics_v8(BackendDescriptor):
     cdef int _mode
     cdef int64_t _sm_count
     cdef int64_t _shared_memory
+    cdef readonly str _remarks  # why cuDNN left configs out of the last answer
 
     cdef str _label(self):
         graph = f" for {self._graph._label()}" if self._graph else ""
@@ -106,11 +108,12 @@ cdef class EngineHeuristics_v8(BackendDescriptor):
                     self, c.CUDNN_ATTR_ENGINEHEUR_RESULTS, c.CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
                     room, EngineConfig_v8
                 )
+                self._remarks = last_error()
         except cudnnException as error:
             self._fail(error)
             return []
         for config in configs:
-            config._graph, config._device = self._graph, self._device
+            config._graph, config._source = self._graph, self
         return configs
 
 

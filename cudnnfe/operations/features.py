@@ -1,6 +1,5 @@
 """The feature vector of a convolution, laid out as in C++."""
 
-import ctypes
 from typing import Any
 
 from ..backend.frontend_enums import DescriptorType_t
@@ -9,6 +8,8 @@ _SPATIAL_AXES = 3
 
 
 def _float_bits(value: float) -> int:
+    import ctypes  # unlike struct, it takes a double beyond float's range as C does
+
     return ctypes.c_uint32.from_buffer(ctypes.c_float(value)).value
 
 

@@ -60,6 +60,9 @@ cdef class OperationGraph_v8(BackendDescriptor):
     cdef str _label(self):
         return f"the graph {self.getTag():.200}".rstrip()
 
+    cdef str _refused(self):
+        return self._label()
+
     cdef int _enlist(self, Tensor_v8 tensor) except -1:
         cdef Tensor_v8 known = <Tensor_v8>self._tensors.setdefault(tensor.f.uid, tensor)
         if known is not tensor and _contents(known) != _contents(tensor):

@@ -8,7 +8,7 @@ from ..backend.arguments cimport DATA_TYPES, UNSET, Choices
 from ..backend.descriptor cimport (
     DESCRIPTOR_TYPES, put, put_choice, put_descriptor, put_descriptors, put_int, put_real, takes
 )
-from ..backend.library cimport cudnn, failure, require, state
+from ..backend.library cimport require, state
 from ..descriptors.convolution cimport ConvDesc_v8
 from ..descriptors.tensor cimport Tensor_v8
 from . cimport ports as p
@@ -130,16 +130,12 @@ cdef class Operation_v8(BackendDescriptor):
             return 0
         return put_choice(sink, port.attribute, SLOT_CHOICES[which], value, p.SETTERS[port.slot])
 
-    cdef int _finalize(self) except -1:
-        cdef int status = cudnn.cudnnBackendFinalize(self._desc)
-        if not status:
-            return 0
+    cdef str _refused(self):
         unset = {
             port.setter: None for port in self._kind.ports
             if port.optional and port.name not in self._ports()
         }
-        hint = f" (not called: {', '.join(unset)})" if unset else ""
-        raise failure(status, f"cuDNN refused {self.describe()}{hint}")
+        return self.describe() + (f" (not called: {', '.join(unset)})" if unset else "")
 
     def _ports(self) -> dict[str, Any]:
         """Return what each port holds, by the port's name."""

@@ -1,0 +1,1 @@
+"""Plans, and running them on the GPU."""

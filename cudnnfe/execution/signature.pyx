@@ -1,0 +1,236 @@
+"""What a plan takes, and the check of each execution's arguments against it."""
+
+cimport cython
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
+from cpython.long cimport PyLong_CheckExact
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from dlpack cimport DLTensor, kDLCUDA, kDLCUDAManaged, kDLUInt
+from libc.float cimport FLT_MAX
+from libc.math cimport fabs
+from libc.stdint cimport uintptr_t
+from libc.string cimport memcpy
+
+from ..backend.arguments cimport read_uid, show_uid, wrong_type
+from ..backend.arrays cimport read_address, read_array, show_array, span_bytes
+from ..backend.descriptor cimport owner_of
+from ..descriptors.tensor cimport Tensor_v8
+
+from ..backend.dtypes import STORAGE, encode_scalar
+from ..backend.errors import BadParamError
+
+cdef enum:
+    FLOAT_CODE = 2
+
+
+cdef void* _zeroed(Py_ssize_t count, size_t size) except NULL:
+    cdef void* memory = PyMem_Calloc(count or 1, size)
+    if memory == NULL:
+        raise MemoryError
+    return memory
+
+
+cdef int64_t read_key(key, str where) except? -1:
+    """Read a tensor or a uid."""
+    if type(key) is not Tensor_v8:
+        key = owner_of(key)
+    return (<Tensor_v8>key).f.uid if type(key) is Tensor_v8 else read_uid(key, where)
+
+
+cdef int check_device(View* view, int device, str where) except -1:
+    if view.t.device_type == kDLCUDAManaged:
+        return 0
+    if view.t.device_type != kDLCUDA:
+        raise BadParamError(f"{where}: the array is not in GPU memory")
+    if view.t.device_id != device:
+        raise BadParamError(
+            f"{where}: the array is on GPU {view.t.device_id}, and the handle on GPU {device}"
+        )
+    return 0
+
+
+cdef bint _same_layout(const Expected* expected, const DLTensor* t) noexcept:
+    cdef int axis, matched = 0
+    for axis in range(t.ndim):
+        if t.shape[axis] == 1:
+            continue
+        if matched == expected.rank or t.shape[axis] != expected.shape[matched]:
+            return False
+        if t.strides[axis] != expected.strides[matched]:
+            return False
+        matched += 1
+    return matched == expected.rank
+
+
+@cython.final
+@cython.no_gc
+cdef class Signature:
+    """The tensors that a plan must be given. `others` are its graph's tensors, for messages."""
+
+    def __cinit__(self, parameters, dict others):
+        cdef Expected* expected
+        self.parameters, self.others = sorted(parameters, key=lambda each: each.uid), others
+        self.count = len(self.parameters)
+        self.labels = tuple([f"tensor {show_uid(each.uid)}" for each in self.parameters])
+        self.uids = <int64_t*>_zeroed(self.count, sizeof(int64_t))
+        self.expected = <Expected*>_zeroed(self.count, sizeof(Expected))
+        for i, parameter in enumerate(self.parameters):
+            self.uids[i], expected, layout = parameter.uid, &self.expected[i], parameter.layout
+            expected.alignment, expected.by_value = parameter.alignment, parameter.by_value
+            expected.ragged, expected.written = parameter.ragged, parameter.written
+            expected.nbytes = 0 if parameter.ragged else layout.nbytes
+            _, expected.code, expected.bits = STORAGE.get(layout.data_type, ("", -1, 0))
+            for size, stride in zip(layout.shape, layout.strides):
+                if size != 1 and expected.rank <= MAX_AXES:
+                    expected.shape[expected.rank], expected.strides[expected.rank] = size, stride
+                    expected.rank += 1
+
+    def __dealloc__(self):
+        PyMem_Free(self.uids)
+        PyMem_Free(self.expected)
+
+    cdef Py_ssize_t find(self, int64_t uid) noexcept:
+        cdef Py_ssize_t middle, low = 0, high = self.count
+        while low < high:
+            middle = (low + high) // 2
+            if self.uids[middle] == uid:
+                return middle
+            low, high = (middle + 1, high) if self.uids[middle] < uid else (low, middle)
+        return -1
+
+    cdef Arguments read(self, values, int device, void* stream, bint strict):
+        """Check a dict of values by tensor or uid.
+
+        Without `strict`, as for C++'s untyped pointers, an array need only be large enough, and
+        a uid that the plan does not use is ignored.
+        """
+        cdef Py_ssize_t i
+        cdef int64_t uid
+        cdef Arguments arguments = Arguments.__new__(Arguments)
+        arguments.signature, arguments.device = self, device
+        arguments.items = <Argument*>_zeroed(self.count, sizeof(Argument))
+        for key, value in (<dict>values).items():
+            uid = read_key(key, "a key")
+            i = self.find(uid)
+            if i < 0:
+                if strict:
+                    raise BadParamError(_not_wanted(self, uid))
+            elif arguments.items[i].form != MISSING:
+                raise BadParamError(f"{self.labels[i]} is given twice")
+            else:
+                self.read_one(arguments, i, value, stream, strict)
+        for i in range(self.count):
+            if arguments.items[i].form == MISSING:
+                absent = [
+                    self.labels[i] for i in range(self.count) if arguments.items[i].form == MISSING
+                ]
+                raise BadParamError(f"nothing is given for {', '.join(absent)}")
+        return arguments
+
+    cdef int read_one(
+        self, Arguments arguments, Py_ssize_t i, value, void* stream, bint strict
+    ) except -1:
+        cdef Argument* argument = &arguments.items[i]
+        cdef str label = <str>self.labels[i]
+        cdef View view
+        if self.expected[i].by_value:
+            return self.read_scalar(argument, i, value)
+        if not PyLong_CheckExact(value) and read_array(&view, value, stream, label):
+            check_device(&view, arguments.device, label)
+            self.check_array(i, &view, strict)
+            argument.address = view.t.data
+            arguments.note_stream(&view, value)
+        elif not read_address(&argument.address, value, label):
+            raise wrong_type(label, "a CUDA array or an address", value)
+        if argument.address == NULL:
+            raise BadParamError(f"{label}: its address is NULL")
+        if <uintptr_t>argument.address % <uintptr_t>self.expected[i].alignment:
+            raise BadParamError(
+                f"{label} was described with an alignment of {self.expected[i].alignment} bytes, "
+                f"but its address is {<uintptr_t>argument.address:#x}"
+            )
+        argument.form = BY_ADDRESS
+        return 0
+
+    cdef int read_scalar(self, Argument* argument, Py_ssize_t i, value) except -1:
+        cdef const Expected* expected = &self.expected[i]
+        cdef bytes encoded
+        argument.form = BY_SCALAR
+        if PyFloat_CheckExact(value) and expected.code == FLOAT_CODE:
+            if expected.bits == 64:
+                (<double*>argument.scalar)[0] = PyFloat_AS_DOUBLE(value)
+                return 0
+            if expected.bits == 32 and fabs(PyFloat_AS_DOUBLE(value)) <= FLT_MAX:
+                (<float*>argument.scalar)[0] = <float>PyFloat_AS_DOUBLE(value)
+                return 0
+        where = f"{self.labels[i]}, which is by value,"
+        if not hasattr(value, "__float__") and read_address(&argument.address, value, where):
+            if argument.address == NULL:
+                raise BadParamError(f"{where} was given NULL")
+            argument.form = BY_ADDRESS  # a ctypes pointer to host memory
+            return 0
+        if expected.rank:
+            raise BadParamError(f"{where} has several elements: pass a ctypes pointer to them")
+        encoded = encode_scalar(value, self.parameters[i].layout.data_type, where)
+        memcpy(argument.scalar, <char*>encoded, len(encoded))
+        return 0
+
+    cdef int check_array(self, Py_ssize_t i, View* view, bint strict) except -1:
+        cdef const Expected* expected = &self.expected[i]
+        cdef const DLTensor* t = &view.t
+        cdef bint typed = t.code == expected.code and t.bits == expected.bits and t.lanes == 1
+        if expected.written and view.read_only:
+            raise BadParamError(f"{self.labels[i]} is written to, but its array is read-only")
+        if typed and (expected.ragged or _same_layout(expected, t)):
+            return 0
+        # A flat array is bare storage: of the tensor's type, or of bytes.
+        cdef bint flat = t.ndim == 1 and (t.strides[0] == 1 or t.shape[0] == 1)
+        if not strict or flat and (typed or t.code <= kDLUInt and t.bits == 8):
+            if span_bytes(t) >= expected.nbytes:
+                return 0
+            raise BadParamError(
+                f"{self.labels[i]} spans {expected.nbytes:,} bytes, but its array, "
+                f"{show_array(view)}, only {span_bytes(t):,}"
+            )
+        layout = self.parameters[i].layout
+        raise BadParamError(
+            f"{self.labels[i]} is {layout.data_type.name} {list(layout.shape)} with strides "
+            f"{list(layout.strides)}, but its array is {show_array(view)}"
+        )
+
+
+cdef str _not_wanted(Signature signature, int64_t uid):
+    if uid in signature.others:
+        reason = "virtual" if signature.others[uid].isVirtualTensor() else "a constant"
+        return f"tensor {show_uid(uid)} is {reason}, and takes no value"
+    wanted = ", ".join([show_uid(each.uid) for each in signature.parameters])
+    return f"the plan has no tensor {show_uid(uid)}; it takes {wanted}"
+
+
+@cython.final
+@cython.freelist(4)
+cdef class Arguments:
+    """Checked addresses and scalars for one plan, in the order of its signature."""
+
+    def __dealloc__(self):
+        PyMem_Free(self.items)
+
+    cdef int note_stream(self, View* view, value) except -1:
+        if self.exchange == NULL:
+            self.exchange = view.exchange
+        if view.exchange != NULL and view.exchange != self.exchange:
+            view.has_stream = True
+            view.exchange.current_work_stream(kDLCUDA, self.device, &view.stream)
+        if view.has_stream:
+            if self.streams is None:
+                self.streams = {}
+            self.streams.setdefault(<uintptr_t>view.stream, value)
+        return 0
+
+    cdef int refresh_streams(self, void* stream) except -1:
+        """Ask the arrays again, for a later run: the streams that they named may be gone."""
+        cdef View view
+        arrays, self.streams = self.streams, None
+        for array in arrays.values():
+            read_array(&view, array, stream, "a bound array")
+            self.note_stream(&view, array)
+        return 0

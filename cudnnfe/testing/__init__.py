@@ -1,0 +1,5 @@
+"""Tools for testing code that uses cuDNN."""
+
+from ..backend.library import assume_version
+
+__all__ = ["assume_version"]
