@@ -1,0 +1,1 @@
+"""Host time of cudnnfe beside that of the C++ frontend. Run `python -m benchmarks`."""
