@@ -1,0 +1,121 @@
+# Generated from __init__.py by `make stubs`. Do not edit.
+"""The builder API of NVIDIA's C++ cuDNN frontend, name for name.
+
+This is C++'s `cudnn_frontend::` namespace, with cuDNN's C constants. Names in snake_case that
+C++ lacks are our additions. cuDNN is loaded on first use, not on import.
+"""
+
+from . import testing as testing
+from .backend.cuda import device_count as device_count
+from .backend.descriptor import (
+    BackendDescriptor as BackendDescriptor,
+    ManagedOpaqueDescriptor as ManagedOpaqueDescriptor,
+)
+from .backend.device import DeviceProperties as DeviceProperties
+from .backend.enums import *
+from .backend.errors import (
+    BadParamError as BadParamError,
+    ExecutionError as ExecutionError,
+    InternalError as InternalError,
+    LibraryError as LibraryError,
+    NotSupportedError as NotSupportedError,
+    VersionError as VersionError,
+    cudnnException as cudnnException,
+    no_throw as no_throw,
+    throw_if as throw_if,
+)
+from .backend.fraction import cudnnFraction_t as cudnnFraction_t
+from .backend.frontend_enums import *
+from .backend.handle import Handle as Handle
+from .backend.library import (
+    cudnnGetVersion as cudnnGetVersion,
+    get_backend_version as get_backend_version,
+)
+from .backend.status import (
+    cudnnGetErrorString as cudnnGetErrorString,
+    cudnnGetLastErrorString as cudnnGetLastErrorString,
+)
+from .descriptors.convolution import (
+    ConvDesc_v8 as ConvDesc_v8,
+    ConvDescBuilder_v8 as ConvDescBuilder_v8,
+)
+from .descriptors.matmul import (
+    MatMulDesc_v8 as MatMulDesc_v8,
+    MatMulDescBuilder_v8 as MatMulDescBuilder_v8,
+)
+from .descriptors.pointwise import (
+    PointWiseDesc_v8 as PointWiseDesc_v8,
+    PointWiseDescBuilder_v8 as PointWiseDescBuilder_v8,
+    get_pointwise_mode_port_count as get_pointwise_mode_port_count,
+)
+from .descriptors.reduction import (
+    ReductionDesc_v8 as ReductionDesc_v8,
+    ReductionDescBuilder_v8 as ReductionDescBuilder_v8,
+)
+from .descriptors.resample import (
+    ResampleDesc_v8 as ResampleDesc_v8,
+    ResampleDescBuilder_v8 as ResampleDescBuilder_v8,
+)
+from .descriptors.rng import RngDesc_v8 as RngDesc_v8, RngDescBuilder_v8 as RngDescBuilder_v8
+from .descriptors.tensor import Tensor_v8 as Tensor_v8, TensorBuilder_v8 as TensorBuilder_v8
+from .engines.config import (
+    EngineConfig_v8 as EngineConfig_v8,
+    EngineConfigBuilder_v8 as EngineConfigBuilder_v8,
+)
+from .engines.engine import Engine_v8 as Engine_v8, EngineBuilder_v8 as EngineBuilder_v8
+from .engines.heuristics import (
+    EngineHeuristics_v8 as EngineHeuristics_v8,
+    EngineHeuristicsBuilder_v8 as EngineHeuristicsBuilder_v8,
+)
+from .execution.device_array import DeviceArray as DeviceArray
+from .execution.kernel_cache import KernelCache as KernelCache
+from .execution.pack import (
+    VariantPack_v8 as VariantPack_v8,
+    VariantPackBuilder_v8 as VariantPackBuilder_v8,
+)
+from .execution.plan import (
+    ExecutionPlan_v8 as ExecutionPlan_v8,
+    cudnnBackendExecute as cudnnBackendExecute,
+)
+from .execution.plan_builder import ExecutionPlanBuilder_v8 as ExecutionPlanBuilder_v8
+from .execution.planning import build_plan as build_plan
+from .operations.builder import OperationBuilder_v8 as OperationBuilder_v8
+from .operations.graph import (
+    MAX_OPGRAPH_OPS as MAX_OPGRAPH_OPS,
+    OperationGraph_v8 as OperationGraph_v8,
+    OperationGraphBuilder_v8 as OperationGraphBuilder_v8,
+)
+from .operations.operation import Operation_v8 as Operation_v8
+
+__version__ = "0.1.0"
+CUDNN_DIM_MAX = 8
+Tensor = Tensor_v8
+TensorBuilder = TensorBuilder_v8
+ConvDesc = ConvDesc_v8
+ConvDescBuilder = ConvDescBuilder_v8
+PointWiseDesc = PointWiseDesc_v8
+PointWiseDescBuilder = PointWiseDescBuilder_v8
+PointwiseDesc = PointWiseDesc_v8
+PointwiseDescBuilder = PointWiseDescBuilder_v8
+MatMulDesc = MatMulDesc_v8
+MatMulDescBuilder = MatMulDescBuilder_v8
+ReductionDesc = ReductionDesc_v8
+ReductionDescBuilder = ReductionDescBuilder_v8
+ResampleDesc = ResampleDesc_v8
+ResampleDescBuilder = ResampleDescBuilder_v8
+RngDesc = RngDesc_v8
+RngDescBuilder = RngDescBuilder_v8
+Operation = Operation_v8
+OperationBuilder = OperationBuilder_v8
+OperationGraph = OperationGraph_v8
+OperationGraphBuilder = OperationGraphBuilder_v8
+Engine = Engine_v8
+EngineBuilder = EngineBuilder_v8
+EngineConfig = EngineConfig_v8
+EngineConfigBuilder = EngineConfigBuilder_v8
+EngineHeuristics = EngineHeuristics_v8
+EngineHeuristicsBuilder = EngineHeuristicsBuilder_v8
+ExecutionPlan = ExecutionPlan_v8
+ExecutionPlanBuilder = ExecutionPlanBuilder_v8
+VariantPack = VariantPack_v8
+VariantPackBuilder = VariantPackBuilder_v8

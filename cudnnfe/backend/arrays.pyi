@@ -1,0 +1,24 @@
+# Generated from arrays.pyx by `make stubs`. Do not edit.
+"""Read any library's CUDA array, or a bare address, without copying or waiting."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from typing_extensions import disjoint_base
+
+from .driver import DeviceMemory
+
+@disjoint_base
+class OwnArray:
+    """The part of DeviceArray that C code reads."""
+
+    _memory: Final[DeviceMemory]
+
+    def _place(
+        self,
+        memory: DeviceMemory,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        code: int,
+        bits: int,
+    ) -> None: ...

@@ -1,0 +1,73 @@
+# Generated from plan.pyx by `make stubs`. Do not edit.
+"""ExecutionPlan_v8: a graph made ready for one engine config, and its execution."""
+
+from typing import Any, Final, final
+
+from ..backend.descriptor import BackendDescriptor
+from ..backend.enums import cudnnBackendBehaviorNote_t, cudnnBackendNumericalNote_t, cudnnStatus_t
+from ..backend.handle import Handle
+from ..engines.config import EngineConfig_v8
+from ..operations.graph import OperationGraph_v8
+from .signature import Signature
+
+@final
+class ExecutionPlan_v8(BackendDescriptor):
+    """A graph with its engine chosen and its kernels compiled."""
+
+    _config: Final[EngineConfig_v8]
+    _graph: Final[OperationGraph_v8]
+    _signature: Final[Signature]
+
+    def execute(self, handle: Handle, values: Any, /, workspace: Any | None = None) -> None:
+        """Check the arguments and queue the plan on the GPU. It does not wait for the result.
+
+        `values` maps each tensor, or its uid, to a CUDA array, an address or, for a by-value
+        tensor, a number. It may also be a VariantPack. The workspace is managed unless given.
+        """
+
+    def describe(self) -> str:
+        """Give the plan's tag, workspace and notes."""
+
+    def getTag(self) -> str:
+        """Return the graph's tag, the engine and the knobs, such as "ConvFwd_eng28_k2=4_k3=0"."""
+
+    def getWorkspaceSize(self) -> int:
+        """Return the bytes of scratch memory that an execution needs."""
+
+    def setExecutionTime(self, milliseconds: float, /) -> None:
+        """Record how long the plan takes."""
+
+    def getExecutionTime(self) -> float:
+        """Return the recorded time in milliseconds, or 0."""
+
+    def getAllNumericNotes(self) -> list[cudnnBackendNumericalNote_t]:
+        """Return the engine's numerical notes."""
+
+    def getNumericNotes(self) -> list[cudnnBackendNumericalNote_t]:
+        """Return the numerical notes, padded with CUDNN_NUMERICAL_NOTE_TYPE_COUNT to that many."""
+
+    def getAllBehaviorNotes(self) -> list[cudnnBackendBehaviorNote_t]:
+        """Return the engine's behaviour notes."""
+
+    def getBehaviorNotes(self) -> list[cudnnBackendBehaviorNote_t]:
+        """Return the behaviour notes, padded with CUDNN_BEHAVIOR_NOTE_TYPE_COUNT to that many."""
+
+    def _cudnn_text(self) -> bytes: ...
+    def getJsonRepresentation(self) -> str:
+        """Return the plan, kernels included, for `loadFromJson` here or in C++."""
+
+    def needs_cuda_graph_retention(self) -> bool:
+        """Tell whether a CUDA graph that records this plan depends on the plan's own code."""
+
+    def retain_on_cuda_graph(self, graph: Any, /) -> int:
+        """Keep the plan alive as long as a cudaGraph_t, if it needs that. Return 0 or raise."""
+
+    def retain_on_capturing_stream(self, stream: Any, /) -> int:
+        """Do that for the graph that a stream is capturing, if any. Executing does it for you."""
+
+def cudnnBackendExecute(handle: Handle, plan: Any, pack: Any, /) -> cudnnStatus_t:
+    """Queue a plan on the handle's stream, and return the status.
+
+    `plan` and `pack` are the built objects or their `get_raw_desc()`. After a failure,
+    `cudnnGetLastErrorString()` says what was wrong.
+    """

@@ -1,0 +1,87 @@
+# Generated from graph.pyx by `make stubs`. Do not edit.
+"""OperationGraph_v8 and its builder."""
+
+from collections.abc import Sequence
+from typing import Any, Final, final
+
+from typing_extensions import Self, disjoint_base
+
+from ..backend.builder import Builder
+from ..backend.descriptor import BackendDescriptor
+from ..backend.device import DeviceProperties
+from ..backend.handle import Handle
+from .operation import Operation_v8
+
+MAX_OPGRAPH_OPS: int = 250
+
+@final
+class OperationGraph_v8(BackendDescriptor):
+    """Operations, joined where one writes a tensor that another reads."""
+
+    _operations: Final[tuple[Any, ...]]
+    _target: Final[Any]
+    _tensors: Final[dict[Any, Any]]
+    _dynamic_shape: Final[bool]
+    _override_shape: Final[bool]
+
+    def _for(self, target: Any) -> OperationGraph_v8:
+        """Return this graph, or a copy of it, as planned for what `read_target` gave."""
+
+    def _fingerprint(self) -> bytes:
+        """Return a digest of every attribute of every operation and tensor."""
+
+    def _written(self) -> set[int]:
+        """Return the uids of the tensors that an execution writes."""
+
+    def describe(self) -> str:
+        """Describe the graph, an operation to a line."""
+
+    def __repr__(self) -> str: ...
+    def getEngineCount(self) -> int:
+        """Return how many engines cuDNN has for graphs of this sort. Few will suit this one."""
+
+    def getOpCount(self) -> int:
+        """Return the number of operations."""
+
+    def getOps(self) -> list[Operation_v8]:
+        """Return the operations, in the order given."""
+
+    def getTag(self) -> str:
+        """Return the operations' tags, each followed by an underscore."""
+
+    @property
+    def opGraphTag(self) -> str:
+        """What `getTag` returns."""
+
+    def getFeatureVector(self) -> list[int]:
+        """Return the first operation's feature vector. It does not identify the graph."""
+
+    def setFeatureVector(self, features: Sequence[int], /) -> bool:
+        """Check a feature vector and return True. As in C++, no getter shows it afterwards."""
+
+@disjoint_base
+class OperationGraphBuilder_v8(Builder):
+    """Builds an OperationGraph_v8. It needs operations, in any order."""
+
+    def setHandle(self, handle: Handle | DeviceProperties | None, /) -> Self:
+        """Set the GPU to plan for. Engines, heuristics and plans of the graph inherit it."""
+
+    def setOperationGraph(
+        self,
+        count: int | Sequence[Operation_v8],
+        operations: Sequence[Operation_v8] | None = None,
+        /,
+    ) -> Self:
+        """Set the operations, as `setOperationGraph(count, ops)` or `setOperationGraph(ops)`."""
+
+    def addOperation(self, operation: Operation_v8, /) -> Self:
+        """Add one operation after the others."""
+
+    def setIsDynamicShapeEnabled(self, enabled: bool, /) -> Self:
+        """Let graphs that differ only in shape share kernels through a KernelCache."""
+
+    def setIsOverrideShapeEnabled(self, enabled: bool, /) -> Self:
+        """Let a variant pack give other shapes than the graph's."""
+
+    def build(self) -> OperationGraph_v8:
+        """Check the uids and finalize the graph in cuDNN."""
