@@ -1,0 +1,67 @@
+# Each target sets up all that it needs. For CUDA 13: make CUDA=cu13 samples
+CUDA ?= cu12
+PYTHON ?= python3
+
+VENV := .venv
+BIN := $(VENV)/bin
+CYTHON_SOURCES := $(shell find cudnnfe include -name '*.pyx' -o -name '*.pxd')
+
+# The stamps live in the environment, so that removing it starts everything afresh.
+INSTALLED := $(VENV)/installed-$(CUDA).stamp
+CHECKERS := $(VENV)/checkers.stamp
+BUILT := build/extensions.stamp
+
+.PHONY: samples test lint stubs benchmark build clean
+.NOTPARALLEL:
+
+samples: build
+	$(BIN)/python -m samples
+
+test: lint
+	$(BIN)/python -m pytest
+
+lint: build $(CHECKERS)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	@echo cython-lint; $(BIN)/cython-lint $(CYTHON_SOURCES)
+	$(BIN)/python -m tools.stubs --check
+	$(BIN)/python -m mypy
+	$(BIN)/python -m mypy.stubtest cudnnfe --mypy-config-file pyproject.toml \
+	    --allowlist tools/stubtest-allowlist.txt
+
+stubs: build $(CHECKERS)
+	$(BIN)/python -m tools.stubs
+
+benchmark: build $(CHECKERS)
+	$(BIN)/python -m benchmarks
+
+build: $(BUILT)
+
+clean:
+	rm -rf build
+	find cudnnfe -name '*.so' -delete
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# --group came with pip 25.1. Without isolation, later builds use the same Cython as the first.
+$(INSTALLED): pyproject.toml | $(BIN)/python
+	@for stamp in $(filter-out $@,$(wildcard $(VENV)/installed-*.stamp)); do \
+	    echo "$(VENV) has another CUDA's cuDNN ($$stamp). Remove $(VENV), or set CUDA."; exit 1; \
+	done
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --group build
+	$(BIN)/python -m pip install --no-build-isolation --editable '.[$(CUDA)]'
+	touch $@
+	mkdir -p build && touch $(BUILT)
+
+$(CHECKERS): pyproject.toml | $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --group test --group lint
+	touch $@
+
+# Installing builds too, but only after make has read the stamp's time. So look again.
+$(BUILT): $(CYTHON_SOURCES) setup.py | $(INSTALLED)
+	@if [ ! -e $@ ] || [ -n "$$(find $^ -newer $@)" ]; then \
+	    echo "Building the extensions"; $(BIN)/python setup.py --quiet build_ext --inplace; \
+	fi
+	touch $@
