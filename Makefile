@@ -20,10 +20,11 @@ samples: build
 test: lint
 	$(BIN)/python -m pytest
 
+# cython-lint looks for pycodestyle on the PATH.
 lint: build $(CHECKERS)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	@echo cython-lint; $(BIN)/cython-lint $(CYTHON_SOURCES)
+	@echo cython-lint; PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/python -m tools.stubs --check
 	$(BIN)/python -m mypy
 	$(BIN)/python -m mypy.stubtest cudnnfe --mypy-config-file pyproject.toml \
