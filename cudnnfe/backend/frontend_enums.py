@@ -1,6 +1,7 @@
 """The frontend's `enum class`es. They number differently from cuDNN's enums, so are not ints."""
 
 from enum import Enum, IntEnum
+from typing import TypeVar
 
 from . import enums
 
@@ -279,6 +280,8 @@ class CudaGraphRetention_t(FrontendEnum):
     NONE = 1
 
 
+_E = TypeVar("_E", bound=FrontendEnum)
+
 # A member stands for the C constant named by this prefix and its own name.
 _PREFIXES: dict[type[FrontendEnum], str] = {
     DataType_t: "CUDNN_DATA_",
@@ -308,6 +311,11 @@ def to_cudnn(member: FrontendEnum) -> IntEnum | None:
     """Return the C constant that a member stands for, if there is one."""
     name = _EXCEPTIONS.get(member) or _PREFIXES[type(member)] + member.name
     return getattr(enums, name, None)
+
+
+def from_cudnn(enum: type[_E], number: int) -> _E:
+    """Return the member that stands for a C constant."""
+    return next(member for member in enum if to_cudnn(member) == number)
 
 
 __all__ = [

@@ -10,7 +10,8 @@ from ..backend.arguments cimport MAX_ITEMS, read_items, show_uid, wrong_type
 from ..backend.arrays cimport View, read_address, read_array
 from ..backend.builder cimport Builder
 from ..backend.descriptor cimport Sink, put
-from .signature cimport BY_SCALAR, read_key
+from ..operations.graph cimport uid_of
+from .signature cimport BY_SCALAR
 
 import struct
 from collections.abc import Collection, Mapping, Sequence
@@ -143,7 +144,7 @@ cdef class VariantPackBuilder_v8(Builder):
             if items and all([isinstance(item, (tuple, list)) for item in items]):
                 if any([len(pair) != 2 for pair in items]):
                     raise BadParamError("setDataPointers: each pair is a uid and a pointer")
-                uids = [read_key(pair[0], "setDataPointers") for pair in items]
+                uids = [uid_of(pair[0], "setDataPointers") for pair in items]
                 items = tuple([pair[1] for pair in items])
             for item in items:
                 if not _is_scalar(item):
@@ -157,7 +158,7 @@ cdef class VariantPackBuilder_v8(Builder):
         """Set the uid, or the tensor, that each pointer is for: `(count, uids)` or `(uids)`."""
         try:
             items = read_items(count, uids, "setUids", MAX_ITEMS)
-            self.uids = [read_key(item, "setUids") for item in items]
+            self.uids = [uid_of(item, "setUids") for item in items]
         except BadParamError as error:
             self._defer(error)
         return self

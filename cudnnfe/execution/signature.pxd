@@ -60,5 +60,4 @@ cdef class Signature:
     cdef int check_array(self, Py_ssize_t i, View* view, bint strict) except -1
 
 
-cdef int64_t read_key(key, str where) except? -1
 cdef int check_device(View* view, int device, str where) except -1

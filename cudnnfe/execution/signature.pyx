@@ -10,10 +10,9 @@ from libc.math cimport fabs
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
-from ..backend.arguments cimport read_uid, show_uid, wrong_type
+from ..backend.arguments cimport show_uid, wrong_type
 from ..backend.arrays cimport read_address, read_array, show_array, span_bytes
-from ..backend.descriptor cimport owner_of
-from ..descriptors.tensor cimport Tensor_v8
+from ..operations.graph cimport uid_of
 
 from ..backend.dtypes import STORAGE, encode_scalar
 from ..backend.errors import BadParamError
@@ -27,13 +26,6 @@ cdef void* _zeroed(Py_ssize_t count, size_t size) except NULL:
     if memory == NULL:
         raise MemoryError
     return memory
-
-
-cdef int64_t read_key(key, str where) except? -1:
-    """Read a tensor or a uid."""
-    if type(key) is not Tensor_v8:
-        key = owner_of(key)
-    return (<Tensor_v8>key).f.uid if type(key) is Tensor_v8 else read_uid(key, where)
 
 
 cdef int check_device(View* view, int device, str where) except -1:
@@ -109,7 +101,7 @@ cdef class Signature:
         arguments.signature, arguments.device = self, device
         arguments.items = <Argument*>_zeroed(self.count, sizeof(Argument))
         for key, value in (<dict>values).items():
-            uid = read_key(key, "a key")
+            uid = uid_of(key, "a key")
             i = self.find(uid)
             if i < 0:
                 if strict:

@@ -1,4 +1,5 @@
 cimport cython
+from libc.stdint cimport int64_t
 
 from ..backend.descriptor cimport BackendDescriptor
 from ..descriptors.tensor cimport Tensor_v8
@@ -17,4 +18,5 @@ cdef class OperationGraph_v8(BackendDescriptor):
     cpdef OperationGraph_v8 _for(self, target)
 
 
+cpdef int64_t uid_of(key, str where) except? -1
 cdef int finalize_for(target, BackendDescriptor built) except -1

@@ -3,9 +3,9 @@
 cimport cudnn_enums as c
 cimport cython
 
-from ..backend.arguments cimport MAX_ITEMS, read_int, read_items
+from ..backend.arguments cimport MAX_ITEMS, read_int, read_items, read_uid
 from ..backend.builder cimport Builder
-from ..backend.descriptor cimport Sink, fetch_int, put, put_descriptors, put_flag
+from ..backend.descriptor cimport Sink, fetch_int, owner_of, put, put_descriptors, put_flag
 from ..backend.device cimport DeviceProperties, read_target
 from ..backend.driver cimport Context
 from ..backend.handle cimport Handle, NativeHandle
@@ -33,6 +33,13 @@ cdef object _contents(value):
         for attribute, values in value._attributes().items()
         if attribute != c.CUDNN_ATTR_OPERATIONGRAPH_HANDLE
     ]
+
+
+cpdef int64_t uid_of(key, str where) except? -1:
+    """Read a tensor or a uid."""
+    if type(key) is not Tensor_v8:
+        key = owner_of(key)
+    return (<Tensor_v8>key).f.uid if type(key) is Tensor_v8 else read_uid(key, where)
 
 
 cdef int finalize_for(target, BackendDescriptor built) except -1:

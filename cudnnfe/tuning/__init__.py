@@ -1,0 +1,1 @@
+"""Trying plans: timing them, checking their numbers, and remembering the best."""

@@ -1,0 +1,158 @@
+"""Run a plan on seeded inputs, and hold its results to the NumPy reference."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..backend.arguments import show_uid
+from ..backend.errors import BadParamError, throwing
+from ..backend.frontend_enums import TensorReordering_t
+from ..backend.handle import Handle
+from ..descriptors.tensor import Tensor_v8
+from ..execution.layout import parameters_of
+from ..execution.plan import ExecutionPlan_v8
+from ..operations.graph import OperationGraph_v8, uid_of
+from ..reference.evaluation import Program
+from ..reference.inputs import draw
+from ..reference.tolerance import estimate
+from ..reference.values import Array, cannot, dtype_of, folded, logical_shape, read_values
+from .transfer import Buffer
+from .verification import Verification, VerificationError, compare
+
+_POISON = 0xFF  # NaN in every floating type, so an element that is never written shows
+
+
+class Trial:
+    """Seeded inputs and scratch buffers for a graph, on a handle's GPU.
+
+    `inputs` replaces any of the seeded ones. Afterwards `inputs` holds them all, on the host, and
+    `values` what to give `plan.execute` or `setDataPointers`. Both are by uid.
+    """
+
+    def __init__(
+        self,
+        graph: OperationGraph_v8,
+        handle: Handle,
+        inputs: Mapping[Any, ArrayLike] | None = None,
+        *,
+        seed: int = 0,
+    ) -> None:
+        if not isinstance(graph, OperationGraph_v8) or not isinstance(handle, Handle):
+            raise TypeError("a Trial wants an OperationGraph_v8 and a Handle")
+        self._program, self._tensors = Program(graph), graph._tensors
+        self.inputs: dict[int, Array] = {}
+        for key, given in (inputs or {}).items():
+            if (uid := uid_of(key, "an input")) not in self._tensors:
+                raise BadParamError(f"the graph has no tensor {show_uid(uid)}")
+            tensor = self._tensors[uid]
+            self.inputs[uid] = read_values(given, tensor).astype(dtype_of(tensor.getDataType()))
+        for uid, (_, port) in self._program.sources.items():
+            if port != "drawn" and self._tensors[uid]._constant is None and uid not in self.inputs:
+                self.inputs[uid] = draw(self._program, uid, seed)
+        self.values: dict[int, Any] = {}
+        self._buffers: dict[int, Buffer] = {}
+        parameters = parameters_of(graph)
+        offsets = {each.uid: self._offsets(self._tensors[each.uid]) for each in parameters}
+        for each in parameters:
+            if each.by_value:
+                self.values[each.uid] = self.inputs[each.uid].ravel()[0]
+                continue
+            buffer = Buffer(self._tensors[each.uid], offsets[each.uid], handle.device)
+            self._buffers[each.uid], self.values[each.uid] = buffer, buffer.array
+            if each.uid in self.inputs and not each.written:
+                buffer.write(self.inputs[each.uid])
+        self._written = graph._written()
+        self._partial = self._partly_written()
+        self.reset()
+
+    def _offsets(self, tensor: Tensor_v8) -> Array | None:
+        """Return a ragged tensor's offsets. Unless they were given, its entries are all whole."""
+        holder, unit = tensor._ragged_offset, tensor.getRaggedOffsetMultiplier()
+        if holder is None:
+            return None
+        even = np.arange(holder.getPackedElementCount()) * tensor.getStride()[0] // unit
+        even = even.reshape(holder.getDim()).astype(dtype_of(holder.getDataType()))
+        return self.inputs.setdefault(holder.getId(), even).ravel().astype(np.int64) * unit
+
+    def _partly_written(self) -> set[int]:
+        """Find the results that cuDNN adds to, or may leave gaps in. They start as zeros."""
+        uids = self._written - self._program.results.keys()
+        for step in self._program.steps:
+            if any(port.endswith("_override") for port in step.reads):
+                return self._written
+            if step.kind in ("reduction", "genstats", "BN backward weights"):
+                uids |= {tensor.getId() for tensor in step.writes.values()}
+        return uids | {uid for uid in self._written if self._is_private(uid)}
+
+    def _is_private(self, uid: int) -> bool:
+        return self._tensors[uid]._reordering is not TensorReordering_t.NONE
+
+    def reset(self) -> None:
+        """Put back what an execution overwrites."""
+        for uid in self._written & self._buffers.keys():
+            if uid in self.inputs:
+                self._buffers[uid].write(self.inputs[uid])
+            else:
+                self._buffers[uid].fill(0 if uid in self._partial else _POISON)
+
+    def result(self, key: Tensor_v8 | int | str, /) -> Array:
+        """Wait for the GPU and return a tensor's contents, shaped as `evaluate` shapes them."""
+        if (uid := uid_of(key, "result")) not in self._buffers:
+            raise BadParamError(f"tensor {show_uid(uid)} has no memory on the GPU")
+        return folded(self._buffers[uid].read()[0], self._tensors[uid])
+
+    def check(
+        self, plan: ExecutionPlan_v8, *, where: Mapping[Any, ArrayLike] | None = None
+    ) -> Verification:
+        """Compare what `plan` has written with the reference, or raise `VerificationError`.
+
+        `where` gives, for any result, a mask of the elements that are defined.
+        """
+        masks = {uid_of(key, "where"): mask for key, mask in (where or {}).items()}
+        inputs = dict(self.inputs)
+        for uid, (_, port) in self._program.sources.items():
+            if port == "drawn" and uid not in inputs and self._program.implied(uid) is None:
+                if uid not in self._buffers:
+                    raise cannot(f"what the RNG operation draws into tensor {show_uid(uid)}")
+                inputs[uid] = self.result(uid)
+        comparisons, unchecked = [], []
+        for uid, expected in estimate(self._program, inputs, plan.getAllNumericNotes()).items():
+            if self._is_private(uid):
+                unchecked.append(uid)
+                continue
+            actual, present = self._buffers[uid].read()
+            mask = np.broadcast_to(masks.get(uid, True), logical_shape(self._tensors[uid]))
+            comparisons.append(compare(uid, actual, expected, present & mask))
+        if not any(each.compared for each in comparisons):
+            raise cannot("a tolerance for any element of this graph's results")
+        verification = Verification(tuple(comparisons), tuple(unchecked))
+        if not verification.passed:
+            raise VerificationError(verification)
+        return verification
+
+
+@throwing()
+def verify(
+    plan: ExecutionPlan_v8,
+    handle: Handle,
+    /,
+    *,
+    inputs: Mapping[Any, ArrayLike] | None = None,
+    seed: int = 0,
+    graph: OperationGraph_v8 | None = None,
+) -> Verification:
+    """Run a plan on seeded inputs and compare its results with the NumPy reference.
+
+    It raises `VerificationError`, an AssertionError that shows the worst element, if they differ
+    by more than the types and the lengths of the sums allow. `graph` is what the plan should
+    compute: by default its own, which a plan loaded from JSON does not have.
+    """
+    if not isinstance(plan, ExecutionPlan_v8):
+        raise TypeError(f"verify wants an ExecutionPlan_v8, not {type(plan).__name__}")
+    if (graph := graph or plan._graph) is None:
+        raise BadParamError("verify: this plan does not know its graph, so pass graph=")
+    trial = Trial(graph, handle, inputs, seed=seed)
+    plan.execute(handle, trial.values)
+    return trial.check(plan)

@@ -1,0 +1,1 @@
+"""Programs written with the builder API. Run them with `python -m samples`."""

@@ -1,0 +1,1 @@
+"""Convolutions fused with what follows or precedes them."""

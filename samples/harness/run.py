@@ -1,0 +1,88 @@
+"""What a sample is given: something to plan for, and ways to run and check its graphs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import cudnnfe as fe
+
+Target = fe.Handle | fe.DeviceProperties | None
+Inputs = Mapping[Any, ArrayLike] | None
+
+
+class Stop(Exception):
+    """The sample has gone as far as this run allows. It is no failure."""
+
+
+class Run:
+    """One sample's run. `target` is a handle, or with no GPU the stored H200."""
+
+    def __init__(self, target: Target, *, dry: bool) -> None:
+        self.target, self._dry = target, dry
+        self.graphs: list[fe.OperationGraph] = []
+        self.plans: list[fe.ExecutionPlan] = []
+        self.errors: list[float] = []
+
+    @property
+    def handle(self) -> fe.Handle:
+        """The handle. With no GPU, the sample stops here."""
+        if not isinstance(self.target, fe.Handle):
+            raise Stop
+        return self.target
+
+    def described(self, *graphs: fe.OperationGraph) -> None:
+        """Hand in the sample's graphs. A dry run stops here."""
+        self.graphs += graphs
+        if self._dry:
+            raise Stop
+
+    def chose(self, plan: fe.ExecutionPlan) -> fe.ExecutionPlan:
+        """Hand in a plan for one of those graphs, to be reported."""
+        self.plans.append(plan)
+        return plan
+
+    def plan(self, *graphs: fe.OperationGraph) -> list[fe.ExecutionPlan]:
+        """Hand in the graphs, and plan each with the first config that builds."""
+        self.described(*graphs)
+        return [self.chose(fe.build_plan(graph)) for graph in graphs]
+
+    def check(
+        self,
+        graph: fe.OperationGraph,
+        plan: fe.ExecutionPlan | None = None,
+        inputs: Inputs = None,
+        where: Inputs = None,
+    ) -> fe.testing.Trial:
+        """Run a graph on seeded inputs, or on those given, and compare it with NumPy."""
+        trial = fe.testing.Trial(graph, self.handle, inputs)
+        plan = plan or fe.build_plan(graph)
+        plan.execute(self.handle, trial.values)
+        self.compare(trial, plan, where)
+        return trial
+
+    def compare(
+        self, trial: fe.testing.Trial, plan: fe.ExecutionPlan, where: Inputs = None
+    ) -> None:
+        """Compare with NumPy what the sample has itself executed on a trial's buffers."""
+        self.errors.append(trial.check(plan, where=where).largest_error)
+
+    def expect(self, actual: ArrayLike, expected: ArrayLike, tolerance: float = 0) -> None:
+        """Compare with numbers that the sample has worked out itself."""
+        actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, equal_nan=False)
+        self.errors.append(float(abs(actual - expected).max()))
+
+    def execute(
+        self, graph: fe.OperationGraph, plan: fe.ExecutionPlan, inputs: Inputs = None
+    ) -> fe.testing.Trial:
+        """Run a graph that is too large for NumPy. The sample must check a smaller one."""
+        trial = fe.testing.Trial(graph, self.handle, inputs)
+        plan.execute(self.handle, trial.values)
+        self.handle.synchronize()
+        return trial
+
+    def plan_and_check(self, graph: fe.OperationGraph, inputs: Inputs = None) -> None:
+        """Do all that the usual sample needs once it has its graph."""
+        self.check(graph, self.plan(graph)[0], inputs)
