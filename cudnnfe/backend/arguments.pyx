@@ -108,10 +108,17 @@ cdef int64_t read_uid(value, str where) except? -1:
     return read_int(value, where)
 
 
+cdef bint _is_real(value) except -1:
+    # NumPy's arrays, text and complex numbers have __float__ too.
+    if not hasattr(value, "__float__") or isinstance(value, complex) or getattr(value, "ndim", 0):
+        return False
+    return getattr(getattr(value, "dtype", None), "kind", "f") not in ("c", "S", "U")
+
+
 cdef double read_real(value, str where) except? -1:
     if PyFloat_CheckExact(value):
         return PyFloat_AS_DOUBLE(value)
-    if not hasattr(value, "__float__") or isinstance(value, (str, bytes, complex)):
+    if not PyLong_CheckExact(value) and not _is_real(value):
         raise wrong_type(where, "a real number", value)
     try:
         return float(value)
@@ -122,7 +129,8 @@ cdef double read_real(value, str where) except? -1:
 cdef bint read_flag(value, str where) except -1:
     if value is True or value is False:
         return value is True
-    if not PyIndex_Check(value) and getattr(value, "dtype", None) != bool:
+    is_integral = PyIndex_Check(value) or getattr(value, "dtype", None) == bool
+    if not is_integral or getattr(value, "ndim", 0):
         raise wrong_type(where, "a bool", value)
     return bool(value)
 

@@ -75,6 +75,7 @@ def encode_scalar(value: Any, data_type: DataType_t, where: str) -> bytes:
     if not isinstance(number, (int, float, complex) if dtype.kind == "c" else (int, float)):
         raise TypeError(f"{where} wants a real number, not {type(number).__name__}")
     try:
+        complex(number)  # an integer beyond every type may also be too long to print
         with np.errstate(all="ignore"):
             encoded = np.array(number if dtype.kind in "biuc" else float(number)).astype(dtype)
         if dtype.kind in "biu":

@@ -54,7 +54,8 @@ def main_library_in(folder: Path) -> Path | None:
 
 
 def _promised(setting: str) -> Path:
-    place = Path(setting).expanduser().absolute()
+    # Unlike Path.expanduser, this does not raise for an unknown user.
+    place = Path(os.path.expanduser(setting)).absolute()  # noqa: PTH111
     file = place if place.is_file() else main_library_in(place)
     if file is None:
         wanted = " or ".join(_MAIN_NAMES)

@@ -68,6 +68,8 @@ def checked(document: dict[str, Any], source: str) -> dict[str, Any]:
         if key not in profile:
             raise BadParamError(f'{source} is not a whole device profile: it has no "{key}"')
     for key, value in profile.items():
+        if not key.isprintable():
+            raise BadParamError(f"{source}: the key {key!a:.60} is not printable text")
         if wanted := _wanted(key, value):
             raise BadParamError(f'{source}: "{key:.60}" must be {wanted}, not {value!r:.60}')
     return profile

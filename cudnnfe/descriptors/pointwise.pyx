@@ -2,6 +2,7 @@
 
 cimport cudnn_enums as c
 cimport cython
+from cudnn_types cimport CUDNN_DIM_MAX
 from libc.float cimport DBL_MAX, FLT_MAX
 
 from ..backend.arguments cimport DATA_TYPES, NAN_MODES, UNSET, Choices
@@ -46,6 +47,12 @@ cdef class PointWiseDesc_v8(BackendDescriptor):
 
     cdef str _label(self):
         return f"the {MODES.name(self.f.mode)} pointwise descriptor"
+
+    cdef int _check(self) except -1:
+        # cuDNN keeps only the low 32 bits of the axis.
+        if self.f.mode == c.CUDNN_POINTWISE_GEN_INDEX and not 0 <= self.f.axis < CUDNN_DIM_MAX:
+            self._refuse(f"call setAxis with 0 to {CUDNN_DIM_MAX - 1} (it is {self.f.axis})")
+        return 0
 
     cdef int _write(self, Sink* sink) except -1:
         cdef PointwiseFields* f = &self.f

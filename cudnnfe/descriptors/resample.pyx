@@ -61,11 +61,15 @@ cdef class ResampleDesc_v8(BackendDescriptor):
     cdef int _check(self) except -1:
         if not self.f.window.count:
             self._refuse("call setSpatialDim with the window's size")
-        for setter, values in (
-            ("setSpatialDim", self.getWindowDim()), ("setSpatialStride", self.getSpatialStride())
-        ):
-            if any([each.numerator <= 0 for each in values]):
-                self._refuse(f"call {setter} with positive values, not {_shown(values)}")
+        self._check_positive(&self.f.window, "setSpatialDim")
+        return self._check_positive(&self.f.stride, "setSpatialStride")
+
+    cdef int _check_positive(self, Fractions* fractions, str setter) except -1:
+        cdef int axis
+        for axis in range(self.f.window.count):
+            if fractions.at[axis].numerator <= 0:
+                values = _shown(self._listed(fractions))
+                self._refuse(f"call {setter} with positive values, not {values}")
         return 0
 
     cdef int _put(self, Sink* sink, int attribute, Fractions* fractions) except -1:

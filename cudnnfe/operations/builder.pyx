@@ -262,9 +262,11 @@ cdef class OperationBuilder_v8(Builder):
 
     def setPeerStatTensor(self, tensors: Sequence[Tensor_v8], /) -> Self:
         """Add several such buffers. As in C++, those added before stay."""
-        return self._add_peers(
-            "setPeerStatTensor", read_items(tensors, None, "setPeerStatTensor", MAX_ITEMS)
-        )
+        try:
+            items = read_items(tensors, None, "setPeerStatTensor", MAX_ITEMS)
+        except BadParamError as error:
+            return self._defer(error)
+        return self._add_peers("setPeerStatTensor", items)
 
     def setcDesc(self, descriptor: ConvDesc_v8, /) -> Self:
         """Set a convolution's padding, stride, dilation and compute type."""

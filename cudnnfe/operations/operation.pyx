@@ -131,11 +131,16 @@ cdef class Operation_v8(BackendDescriptor):
         return put_choice(sink, port.attribute, SLOT_CHOICES[which], value, p.SETTERS[port.slot])
 
     cdef str _refused(self):
-        unset = {
-            port.setter: None for port in self._kind.ports
-            if port.optional and port.name not in self._ports()
-        }
-        return self.describe() + (f" (not called: {', '.join(unset)})" if unset else "")
+        held = self._ports()
+        missing = [
+            port for port in self._kind.ports
+            if port.needed is not None and port.name not in held and port.needed(held)
+        ]
+        if not missing:
+            return self.describe()
+        names = ", ".join([port.name for port in missing])
+        setters = ", ".join({port.setter: None for port in missing})
+        return f"{self._label()}, which lacks its {names}: call {setters}"
 
     def _ports(self) -> dict[str, Any]:
         """Return what each port holds, by the port's name."""

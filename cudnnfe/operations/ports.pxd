@@ -31,6 +31,7 @@ cdef class Port:
     cdef Slot alias
     cdef readonly int attribute
     cdef readonly bint optional
+    cdef readonly object needed
     cdef readonly bint output
     cdef readonly int since
 

@@ -85,13 +85,19 @@ EXCLUSIVE_SLOTS = _bits([
 
 @cython.final
 cdef class Port:
-    """One attribute of an operation. Exactly one of `slot` and `alias` must be filled."""
+    """One attribute of an operation. Exactly one of `slot` and `alias` must be filled.
+
+    A port with `needed` is optional to C++ and to some cuDNN versions, so cuDNN has the last
+    word. When it refuses, `needed(ports)` tells whether to blame this port for being empty.
+    """
 
     def __cinit__(
-        self, Slot slot, int attribute, *, optional=False, output=False, alias=NO_SLOT, since=0
+        self, Slot slot, int attribute, *, optional=False, needed=None, output=False,
+        alias=NO_SLOT, since=0
     ):
         self.slot, self.attribute, self.alias = slot, attribute, alias
-        self.optional, self.output, self.since = optional, output, since
+        self.optional, self.needed = optional or needed is not None, needed
+        self.output, self.since = output, since
 
     @property
     def name(self) -> str:
@@ -112,6 +118,30 @@ cdef class Kind:
         self.name, self.tag, self.descriptor_type, self.ports = name, tag, descriptor_type, ports
         self.slots = _bits([(<Port>port).slot for port in ports])
         self.slots |= _bits([(<Port>port).alias for port in ports])
+
+
+def _always(ports: dict) -> bool:
+    return True
+
+
+def _training(ports: dict) -> bool:
+    return ports.get("norm_phase", ports.get("finalize_mode")).name.endswith("TRAINING")
+
+
+def _inference(ports: dict) -> bool:
+    return not _training(ports)
+
+
+def _batch_training(ports: dict) -> bool:
+    return ports["norm_mode"].name == "BATCH_NORM" and _training(ports)
+
+
+def _with_bias(ports: dict) -> bool:
+    return "bias" in ports
+
+
+def _centred(ports: dict) -> bool:
+    return ports["norm_mode"].name != "RMS_NORM"
 
 
 cdef Kind _pointwise(tuple before, tuple after):
@@ -200,20 +230,24 @@ cdef tuple _KINDS = (
         "BN finalize", "BNFinalize", c.CUDNN_BACKEND_OPERATION_BN_FINALIZE_STATISTICS_DESCRIPTOR,
         Port(FINALIZE_MODE, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_STATS_MODE),
         Port(COMPUTE_TYPE, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_MATH_PREC),
-        Port(SUM, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_Y_SUM_DESC, optional=True),
-        Port(SQUARE_SUM, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_Y_SQ_SUM_DESC, optional=True),
-        Port(BIAS, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_BIAS_DESC, optional=True),
-        Port(SCALE, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_SCALE_DESC, optional=True),
+        Port(SUM, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_Y_SUM_DESC, needed=_training),
+        Port(SQUARE_SUM, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_Y_SQ_SUM_DESC, needed=_training),
+        Port(BIAS, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_BIAS_DESC, needed=_always),
+        Port(SCALE, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_SCALE_DESC, needed=_always),
         Port(
-            EQ_SCALE, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_EQ_SCALE_DESC, optional=True, output=True
+            EQ_SCALE, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_EQ_SCALE_DESC,
+            needed=_inference, output=True
         ),
-        Port(EQ_BIAS, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_EQ_BIAS_DESC, optional=True, output=True),
         Port(
-            PREVIOUS_MEAN, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_PREV_RUNNING_MEAN_DESC, optional=True
+            EQ_BIAS, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_EQ_BIAS_DESC, needed=_inference, output=True
+        ),
+        Port(
+            PREVIOUS_MEAN, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_PREV_RUNNING_MEAN_DESC,
+            needed=_inference
         ),
         Port(
             PREVIOUS_VARIANCE, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_PREV_RUNNING_VAR_DESC,
-            optional=True
+            needed=_inference
         ),
         Port(
             NEXT_MEAN, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_UPDATED_RUNNING_MEAN_DESC,
@@ -228,9 +262,9 @@ cdef tuple _KINDS = (
             INVERSE_DEVIATION, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_SAVED_INV_STD_DESC,
             optional=True, output=True
         ),
-        Port(EPSILON, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_EPSILON_DESC, optional=True),
-        Port(DECAY, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_EXP_AVERATE_FACTOR_DESC, optional=True),
-        Port(COUNT, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_ACCUM_COUNT_DESC, optional=True),
+        Port(EPSILON, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_EPSILON_DESC, needed=_always),
+        Port(DECAY, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_EXP_AVERATE_FACTOR_DESC, needed=_training),
+        Port(COUNT, c.CUDNN_ATTR_OPERATION_BN_FINALIZE_ACCUM_COUNT_DESC, needed=_training),
     ),
     Kind(
         "BN backward weights", "Dgrad_Drelu_BN_Bwd",
@@ -284,14 +318,14 @@ cdef tuple _KINDS = (
         Port(NORM_PHASE, c.CUDNN_ATTR_OPERATION_NORM_FWD_PHASE),
         Port(X, c.CUDNN_ATTR_OPERATION_NORM_FWD_XDESC),
         # In the inference phase these two are inputs.
-        Port(MEAN, c.CUDNN_ATTR_OPERATION_NORM_FWD_MEAN_DESC, optional=True, output=True),
+        Port(MEAN, c.CUDNN_ATTR_OPERATION_NORM_FWD_MEAN_DESC, needed=_batch_training, output=True),
         Port(
             INVERSE_DEVIATION, c.CUDNN_ATTR_OPERATION_NORM_FWD_INV_VARIANCE_DESC,
-            optional=True, output=True
+            needed=_batch_training, output=True
         ),
-        Port(SCALE, c.CUDNN_ATTR_OPERATION_NORM_FWD_SCALE_DESC, optional=True),
+        Port(SCALE, c.CUDNN_ATTR_OPERATION_NORM_FWD_SCALE_DESC, needed=_with_bias),
         Port(BIAS, c.CUDNN_ATTR_OPERATION_NORM_FWD_BIAS_DESC, optional=True),
-        Port(EPSILON, c.CUDNN_ATTR_OPERATION_NORM_FWD_EPSILON_DESC, optional=True),
+        Port(EPSILON, c.CUDNN_ATTR_OPERATION_NORM_FWD_EPSILON_DESC, needed=_training),
         Port(DECAY, c.CUDNN_ATTR_OPERATION_NORM_FWD_EXP_AVG_FACTOR_DESC, optional=True),
         Port(PREVIOUS_MEAN, c.CUDNN_ATTR_OPERATION_NORM_FWD_INPUT_RUNNING_MEAN_DESC, optional=True),
         Port(
@@ -312,12 +346,12 @@ cdef tuple _KINDS = (
         "norm backward", "Norm_Bwd", c.CUDNN_BACKEND_OPERATION_NORM_BACKWARD_DESCRIPTOR,
         Port(NORM_MODE, c.CUDNN_ATTR_OPERATION_NORM_BWD_MODE),
         Port(X, c.CUDNN_ATTR_OPERATION_NORM_BWD_XDESC),
-        Port(MEAN, c.CUDNN_ATTR_OPERATION_NORM_BWD_MEAN_DESC, optional=True),
-        Port(INVERSE_DEVIATION, c.CUDNN_ATTR_OPERATION_NORM_BWD_INV_VARIANCE_DESC, optional=True),
+        Port(MEAN, c.CUDNN_ATTR_OPERATION_NORM_BWD_MEAN_DESC, needed=_centred),
+        Port(INVERSE_DEVIATION, c.CUDNN_ATTR_OPERATION_NORM_BWD_INV_VARIANCE_DESC, needed=_centred),
         Port(DY, c.CUDNN_ATTR_OPERATION_NORM_BWD_DYDESC),
-        Port(SCALE, c.CUDNN_ATTR_OPERATION_NORM_BWD_SCALE_DESC, optional=True),
+        Port(SCALE, c.CUDNN_ATTR_OPERATION_NORM_BWD_SCALE_DESC, needed=_always),
         Port(DX, c.CUDNN_ATTR_OPERATION_NORM_BWD_DXDESC, output=True),
-        Port(D_SCALE, c.CUDNN_ATTR_OPERATION_NORM_BWD_DSCALE_DESC, optional=True, output=True),
+        Port(D_SCALE, c.CUDNN_ATTR_OPERATION_NORM_BWD_DSCALE_DESC, needed=_always, output=True),
         Port(D_BIAS, c.CUDNN_ATTR_OPERATION_NORM_BWD_DBIAS_DESC, optional=True, output=True),
         Port(PEER_STATS, c.CUDNN_ATTR_OPERATION_NORM_BWD_PEER_STAT_DESCS, optional=True),
         Port(EPSILON, c.CUDNN_ATTR_OPERATION_NORM_BWD_EPSILON_DESC, optional=True),
