@@ -1,0 +1,1 @@
+"""Pooling, which cuDNN calls resampling: forward, backward and fused."""
