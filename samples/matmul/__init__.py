@@ -1,0 +1,1 @@
+"""Matrix products fused with an epilogue, or with each other."""
