@@ -14,6 +14,7 @@ DIRECTIVES = {
     "embedsignature": True,
     "embedsignature.format": "clinic",
     "annotation_typing": False,  # annotations are for the stubs
+    "always_allow_keywords": False,  # so that build() is METH_NOARGS
     "auto_pickle": False,
     "cdivision": True,
 }
@@ -23,7 +24,7 @@ extensions = [
         ".".join(source.with_suffix("").parts),
         [str(source)],
         libraries=["dl"],
-        extra_compile_args=["-O2", "-g0"],
+        extra_compile_args=["-O2", "-g0", "-fno-plt", "-fvisibility=hidden"],
     )
     for source in sorted(Path("cudnnfe").rglob("*.pyx"))
 ]

@@ -15,7 +15,9 @@ WHEEL = re.compile(r"nvidia_cudnn_cu\d+-(\d+)\.(\d+)\.(\d+)\.[\d.]+-.*linux.*x86
 HEADER = re.compile(r"/include/cudnn_(graph|backend|ops|ops_infer|cnn_infer)\.h$")
 COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 ENUM = re.compile(r"typedef\s+enum\s*\w*\s*\{([^}]*)\}\s*(\w+)")
-SINCE = re.compile(r"^\s*(CUDNN_\w+)[^/\n]*/\*\*<[^\n]*@since cuDNN (\d+)\.(\d+)\.(\d+)", re.MULTILINE)
+SINCE = re.compile(
+    r"^\s*(CUDNN_\w+)[^/\n]*/\*\*<[^\n]*@since cuDNN (\d+)\.(\d+)\.(\d+)", re.MULTILINE
+)
 
 Enums = dict[str, dict[str, int]]
 

@@ -1,8 +1,26 @@
 cimport cython
+from cpython.long cimport PyLong_CheckExact
+from cpython.object cimport PyObject
 from cudnn_types cimport CUDNN_DIM_MAX, cudnnFraction_t
 from libc.stdint cimport int64_t
 
+cdef extern from "Python.h":
+    """
+    #if PY_VERSION_HEX >= 0x030C0000
+    #define is_compact(n) PyUnstable_Long_IsCompact((PyLongObject*)(n))
+    #define compact_value(n) PyUnstable_Long_CompactValue((PyLongObject*)(n))
+    #else
+    #define is_compact(n) ((size_t)(Py_SIZE(n) + 1) <= 2)
+    #define compact_value(n) (Py_SIZE(n) * (Py_ssize_t)((PyLongObject*)(n))->ob_digit[0])
+    #endif
+    """
+    bint is_compact(object number)
+    Py_ssize_t compact_value(object number)
+    long long long_value "PyLong_AsLongLongAndOverflow"(object number, int* overflow)
+
 cdef enum:
+    UNKNOWN = -2
+    RECALL_SLOTS = 256
     UNSET = -1  # an enum field that no setter has filled, or filled with NOT_SET
     MAX_AXES = CUDNN_DIM_MAX + 1
     MAX_ITEMS = 1 << 20  # of operations, uids and the like; far beyond real use
@@ -23,6 +41,12 @@ cdef class Choices:
     cdef int _newest
     cdef tuple _lacking
 
+    # The members that need no further check, in a hash table by their address.
+    cdef PyObject* _known[RECALL_SLOTS]
+    cdef int _known_numbers[RECALL_SLOTS]
+
+    cdef int _slot(self, value) noexcept
+    cdef int recall(self, value) noexcept
     cdef int read(self, value, str where) except -2
     cdef int since(self, int number) except -1
     cdef int gate(self, int number) except -1
@@ -41,6 +65,21 @@ cdef double read_real(value, str where) except? -1
 cdef bint read_flag(value, str where) except -1
 cdef int read_fraction(cudnnFraction_t* into, value, str where) except -1
 cdef tuple read_items(first, second, str where, Py_ssize_t limit)
+cdef bint plain_ints(Ints* into, first, second) noexcept
 cdef int read_ints(Ints* into, first, second, str where) except -1
 cdef list as_list(const Ints* ints, int count)
 cpdef str show_uid(int64_t uid)
+
+
+cdef inline bint plain_int(int64_t* into, value) noexcept:
+    """Read the usual case, an int that fits, or leave `into` alone and return False."""
+    cdef int overflow = 0
+    if not PyLong_CheckExact(value):
+        return False
+    if is_compact(value):
+        into[0] = compact_value(value)
+        return True
+    cdef int64_t number = long_value(value, &overflow)
+    if not overflow:
+        into[0] = number
+    return not overflow

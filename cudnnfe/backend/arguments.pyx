@@ -5,17 +5,38 @@ cimport cython
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from cpython.number cimport PyIndex_Check, PyNumber_Index
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.sequence cimport PySequence_Check, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 
 from .library cimport require, state
 
 import reprlib
+import sys
 
 from .enums import cudnnDataType_t, cudnnNanPropagation_t
 from .errors import BadParamError
-from .frontend_enums import DataType_t, to_cudnn
+from .frontend_enums import DataType_t, FrontendEnum, FrontendEnumType, to_cudnn
 from .versions import NEEDS
+
+
+cdef extern from "Python.h":
+    """
+    #define use_plain_getattr(kind) ((kind)->tp_getattro = PyType_Type.tp_getattro)
+    """
+    void use_plain_getattr(PyTypeObject* kind)
+
+
+cdef int _make_members_plain_attributes() except -1:
+    """Do as Python 3.12 does. Before it, `DataType_t.HALF` costs as much as two setters."""
+    for enum in FrontendEnum.__subclasses__():
+        for member in enum:
+            type.__setattr__(enum, member.name, member)
+    use_plain_getattr(<PyTypeObject*>FrontendEnumType)
+    return 0
+
+
+if sys.version_info < (3, 12):
+    _make_members_plain_attributes()
 
 
 cdef object wrong_type(str where, str wanted, value):
@@ -46,9 +67,28 @@ cdef class Choices:
             if number != UNSET or member.name == "NOT_SET":
                 self._members[number] = member
         self._lacking = tuple(self._since.keys() - self._members.keys()) if frontend_enum else ()
+        assert len(self._numbers) < RECALL_SLOTS
+        for member, number in self._numbers.items():
+            if not self.lacks(number):
+                self._known_numbers[self._slot(member)] = number
+                self._known[self._slot(member)] = <PyObject*>member
+
+    cdef int _slot(self, value) noexcept:
+        cdef size_t slot = (<size_t><PyObject*>value * 0x9E3779B1U >> 16) % RECALL_SLOTS
+        while self._known[slot] != NULL and self._known[slot] != <PyObject*>value:
+            slot = (slot + 1) % RECALL_SLOTS
+        return slot
+
+    cdef int recall(self, value) noexcept:
+        """Return cuDNN's number for a member that the frontend has, or else UNKNOWN."""
+        cdef int slot = self._slot(value)
+        return UNKNOWN if self._known[slot] == NULL else self._known_numbers[slot]
 
     cdef int read(self, value, str where) except -2:
         """Return cuDNN's number for a member of either enum."""
+        cdef int known = self.recall(value)
+        if known != UNKNOWN:
+            return known
         if type(value) is not self.c_enum and type(value) is not self.frontend_enum:
             kinds = [kind.__name__ for kind in (self.frontend_enum, self.c_enum) if kind]
             raise wrong_type(where, "a " + " or a ".join(kinds), value)
@@ -162,40 +202,32 @@ cdef tuple read_items(first, second, str where, Py_ssize_t limit):
     return tuple([sequence[i] for i in range(count)])
 
 
-cdef bint _read_plain_ints(Ints* into, first, second) noexcept:
-    """Read the usual case, a list or tuple of ints, without running any Python code."""
-    cdef int i, overflow = 0
-    sequence = first if second is None else second
-    if type(sequence) is not list and type(sequence) is not tuple:
+cdef bint plain_ints(Ints* into, first, second) noexcept:
+    """Read the usual case, a list or tuple of ints, or leave `into` alone and return False."""
+    cdef int64_t i, count
+    cdef int64_t values[MAX_AXES]
+    cdef PyObject* sequence = <PyObject*>first if second is None else <PyObject*>second
+    if type(<object>sequence) is not list and type(<object>sequence) is not tuple:
         return False
-    cdef Py_ssize_t length = PySequence_Fast_GET_SIZE(sequence), count = length
-    if second is not None:
-        if not PyLong_CheckExact(first):
-            return False
-        count = PyLong_AsLongLongAndOverflow(first, &overflow)
-    if count < 0 or count > length or count > MAX_AXES:
+    count = PySequence_Fast_GET_SIZE(<object>sequence)
+    if second is not None and not plain_int(&count, first):
         return False
-    cdef PyObject** items = PySequence_Fast_ITEMS(sequence)
+    if count < 0 or count > PySequence_Fast_GET_SIZE(<object>sequence) or count > MAX_AXES:
+        return False
+    cdef PyObject** items = PySequence_Fast_ITEMS(<object>sequence)
     for i in range(count):
-        if not PyLong_CheckExact(<object>items[i]):
+        if not plain_int(&values[i], <object>items[i]):
             return False
-        into.at[i] = PyLong_AsLongLongAndOverflow(<object>items[i], &overflow)
-        if overflow:
-            return False
+    for i in range(count):
+        into.at[i] = values[i]
     into.count = count
     return True
 
 
 cdef int read_ints(Ints* into, first, second, str where) except -1:
     """Overwrite the front of `into`, as C++ does, or on an error leave it as it was."""
-    cdef Ints ints = into[0]
-    if not _read_plain_ints(&ints, first, second):
-        items = read_items(first, second, where, MAX_AXES)
-        ints.count = len(items)
-        for i, item in enumerate(items):
-            ints.at[i] = read_int(item, where)
-    into[0] = ints
-    return 0
+    items = read_items(first, second, where, MAX_AXES)
+    return plain_ints(into, [read_int(each, where) for each in items], None)
 
 
 cdef list as_list(const Ints* ints, int count):

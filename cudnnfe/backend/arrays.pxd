@@ -1,3 +1,4 @@
+cimport cython
 from dlpack cimport DLPackExchangeAPI, DLTensor
 from libc.stdint cimport int64_t
 
@@ -18,6 +19,7 @@ cdef struct View:
     int64_t strides[MAX_RANK]
 
 
+@cython.no_gc
 cdef class OwnArray:
     cdef readonly DeviceMemory _memory
     cdef View view

@@ -1,9 +1,11 @@
+cimport cython
 from libc.stdint cimport int64_t
 
 from .arguments cimport Choices, Ints
 from .descriptor cimport BackendDescriptor
 
 
+@cython.no_gc
 cdef class Builder:
     cdef object _failure  # the first error that no_throw held back
 
@@ -19,3 +21,4 @@ cdef class Builder:
 
 
 cdef bint logging_is_on() except -1
+cdef int construct_quickly(type kind) except -1

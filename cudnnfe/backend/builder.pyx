@@ -1,26 +1,67 @@
 """What all builders share: setters that honour `no_throw`, and the last step of `build()`."""
 
-from .arguments cimport UNSET, read_flag, read_int, read_ints, read_real, wrong_type
+cimport cython
+from cpython.object cimport PyObject
+
+from .arguments cimport (
+    UNKNOWN, plain_int, plain_ints, read_flag, read_int, read_ints, read_real, wrong_type
+)
 from .descriptor cimport owner_of
 
 from .errors import THROWS, BadParamError, cudnnException
 
+cdef extern from "Python.h":
+    """
+    #define set_vectorcall(kind, call) (((PyTypeObject*)(kind))->tp_vectorcall = (call))
+    #define call_new(kind, args) ((PyTypeObject*)(kind))->tp_new((PyTypeObject*)(kind), args, NULL)
+    """
+    void set_vectorcall(object kind, void* call)
+    object call_new(object kind, tuple arguments)
+    size_t PyVectorcall_NARGS(size_t count)
+
 cdef object DEBUG = 10
 cdef object _logger = None
-cdef dict _levels_enabled = {}
+cdef bint _logging_known_off = False
+
+
+class _LevelCache(dict):
+    """Stands in for a logger's cache of levels, which `logging` clears when any level changes.
+
+    Hearing of that saves a Python call in every build().
+    """
+
+    def clear(self):
+        global _logging_known_off
+        _logging_known_off = False
+        dict.clear(self)
 
 
 cdef bint logging_is_on() except -1:
-    global _logger, _levels_enabled
-    # A logger caches its answers in a dict, which it clears when a level changes. Reading that
-    # dict here saves a Python call in every build().
-    if _levels_enabled.get(DEBUG) is False:
+    global _logger, _logging_known_off
+    if _logging_known_off:
         return False
     if _logger is None:
         from .log import logger
 
-        _logger, _levels_enabled = logger, getattr(logger, "_cache", {})
-    return _logger.isEnabledFor(DEBUG)
+        _logger, logger._cache = logger, _LevelCache()
+    if _logger.isEnabledFor(DEBUG):
+        return True
+    _logging_known_off = _logger._cache.get(DEBUG) is False
+    return False
+
+
+cdef object _construct(kind, PyObject* const* arguments, size_t count, PyObject* names):
+    if names != NULL:
+        raise TypeError(f"{kind.__name__}() takes no keyword arguments")
+    if PyVectorcall_NARGS(count) > 1:
+        raise TypeError(f"{kind.__name__}() was given too many arguments")
+    return call_new(kind, (<object>arguments[0],) if PyVectorcall_NARGS(count) else ())
+
+
+cdef int construct_quickly(type kind) except -1:
+    """Let a builder class be called without the detour through `type.__call__`."""
+    set_vectorcall(kind, <void*>_construct)
+    return 0
 
 
 def isLoggingEnabled() -> bool:
@@ -28,6 +69,7 @@ def isLoggingEnabled() -> bool:
     return logging_is_on()
 
 
+@cython.no_gc
 cdef class Builder:
     """Base of the builders. A setter that raises leaves its builder as it was."""
 
@@ -40,6 +82,8 @@ cdef class Builder:
         return self
 
     cdef object _set_int(self, int64_t* field, value, str setter):
+        if plain_int(field, value):
+            return self
         try:
             field[0] = read_int(value, setter)
         except BadParamError as error:
@@ -47,6 +91,8 @@ cdef class Builder:
         return self
 
     cdef object _set_ints(self, Ints* field, first, second, str setter):
+        if plain_ints(field, first, second):
+            return self
         try:
             read_ints(field, first, second, setter)
         except BadParamError as error:
@@ -72,7 +118,10 @@ cdef class Builder:
         return self
 
     cdef object _set_choice(self, int* field, Choices choices, value, str setter):
-        cdef int number
+        cdef int number = choices.recall(value)
+        if number != UNKNOWN:
+            field[0] = number
+            return self
         try:
             number = choices.read(value, setter)
         except BadParamError as error:

@@ -39,21 +39,26 @@ def call(function: str, *arguments: Any) -> Any:
     return outputs[0] if outputs else None
 
 
-def has_driver() -> bool:
-    """Tell whether NVIDIA's driver library is on this machine."""
+@cache
+def _driver_library() -> Any:
     import ctypes
 
     try:
-        ctypes.CDLL("libcuda.so.1")
+        return ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return False
-    return True
+        return None
+
+
+def has_driver() -> bool:
+    """Tell whether NVIDIA's driver library is on this machine."""
+    return _driver_library() is not None
 
 
 @cache
 def device_count() -> int:
     """Return the number of GPUs, which is 0 on a machine with no driver."""
-    if not has_driver() or int(bindings().cuInit(0)[0]) in _NO_GPU:
+    # cuda-python cannot call into the toolkit's stub library at all.
+    if not has_driver() or _driver_library().cuInit(0) in _NO_GPU:
         return 0
     call("cuInit", 0)
     return int(call("cuDeviceGetCount"))

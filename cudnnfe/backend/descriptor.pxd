@@ -12,6 +12,7 @@ cdef struct Sink:
     PyObject* record
 
 
+@cython.no_gc
 cdef class ManagedOpaqueDescriptor:
     cdef void* _desc
     cdef int _type
@@ -22,6 +23,7 @@ cdef class ManagedOpaqueDescriptor:
     cdef int _allocate(self, int descriptor_type) except -1
 
 
+@cython.no_gc
 cdef class BackendDescriptor(ManagedOpaqueDescriptor):
     cdef int _status
     cdef str _error

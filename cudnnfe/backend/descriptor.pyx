@@ -228,12 +228,23 @@ cdef int _record(Sink* sink, int attribute, value) except -1:
 
 
 cdef int put(Sink* sink, int attribute, int kind, int64_t count, const void* elements) except -1:
-    if sink.record != NULL:
-        return _record(sink, attribute, _value(kind, count, elements))
-    require_attribute(attribute)
+    if sink.record != NULL or not has_attribute(attribute):
+        return _put_elsewhere(sink, attribute, kind, count, elements)
     cdef int status = cudnn.cudnnBackendSetAttribute(sink.desc, attribute, kind, count, elements)
-    if not status:
-        return 0
+    return _put_failed(status, sink, attribute, kind, count, elements) if status else 0
+
+
+cdef int _put_elsewhere(
+    Sink* sink, int attribute, int kind, int64_t count, const void* elements
+) except -1:
+    if sink.record == NULL:
+        return require_attribute(attribute)
+    return _record(sink, attribute, _value(kind, count, elements))
+
+
+cdef int _put_failed(
+    int status, Sink* sink, int attribute, int kind, int64_t count, const void* elements
+) except -1:
     what = cudnnBackendAttributeName_t(attribute).name
     if kind not in (c.CUDNN_TYPE_CHAR, c.CUDNN_TYPE_BACKEND_DESCRIPTOR):
         what += f" = {list(_value(kind, count, elements))}"

@@ -1,12 +1,16 @@
 """The frontend's `enum class`es. They number differently from cuDNN's enums, so are not ints."""
 
-from enum import Enum, IntEnum
+from enum import Enum, EnumMeta, IntEnum
 from typing import TypeVar
 
 from . import enums
 
 
-class FrontendEnum(Enum):
+class FrontendEnumType(EnumMeta):
+    """A metaclass of our own, so that arguments.pyx may make its members quicker to look up."""
+
+
+class FrontendEnum(Enum, metaclass=FrontendEnumType):
     """Base of the frontend's enums. `value` is the number that C++ gives a member."""
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and setters look members up

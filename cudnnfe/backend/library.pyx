@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uintptr_t
 from libc.string cimport strlen
-from posix.dlfcn cimport dlsym
+from posix.dlfcn cimport RTLD_LAZY, dlopen, dlsym
 
 import atexit
 import os
@@ -19,12 +19,18 @@ from .versions import NEEDS
 cdef cudnnFunctions cudnn
 cdef State state
 cdef void* _library = NULL
+cdef void* _graph_library = NULL
 cdef object _path = None
 cdef object _loading = RLock()
 
 
 cdef void* symbol(str name) except NULL:
-    cdef void* address = dlsym(_library, name.encode())
+    # cuDNN 9's main library only forwards the backend calls to its graph library.
+    cdef void* address = NULL
+    if _graph_library != NULL and name.startswith("cudnnBackend"):
+        address = dlsym(_graph_library, name.encode())
+    if address == NULL:
+        address = dlsym(_library, name.encode())
     if address == NULL:
         raise LibraryError(f"{_path} has no function {name}")
     return address
@@ -40,7 +46,7 @@ cdef int _bind(void* slot, str name) except -1:
 
 
 cdef int load_now() except -1:
-    global _library, _path
+    global _library, _graph_library, _path
     from .loader import open_cudnn
 
     with _loading:
@@ -48,6 +54,7 @@ cdef int load_now() except -1:
             return 0
         _path, library = open_cudnn()
         _library = <void*><uintptr_t>library._handle
+        _graph_library = dlopen("libcudnn_graph.so.9", RTLD_LAZY | os.RTLD_NOLOAD)
         _bind(&cudnn.cudnnGetVersion, "cudnnGetVersion")
         _bind(&cudnn.cudnnCreate, "cudnnCreate")
         _bind(&cudnn.cudnnDestroy, "cudnnDestroy")

@@ -4,7 +4,7 @@ cimport cudnn_enums as c
 cimport cython
 
 from ..backend.arguments cimport DATA_TYPES, MAX_AXES, Choices, as_list
-from ..backend.builder cimport Builder
+from ..backend.builder cimport Builder, construct_quickly
 from ..backend.descriptor cimport Sink, put_choice, put_int, put_ints
 
 from collections.abc import Sequence
@@ -175,3 +175,6 @@ cdef class ConvDescBuilder_v8(Builder):
         cdef ConvDesc_v8 built = ConvDesc_v8.__new__(ConvDesc_v8)
         built.f = self.f
         return self._finish(built, c.CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+
+
+construct_quickly(ConvDescBuilder_v8)

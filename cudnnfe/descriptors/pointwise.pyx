@@ -6,7 +6,7 @@ from cudnn_types cimport CUDNN_DIM_MAX
 from libc.float cimport DBL_MAX, FLT_MAX
 
 from ..backend.arguments cimport DATA_TYPES, NAN_MODES, UNSET, Choices
-from ..backend.builder cimport Builder
+from ..backend.builder cimport Builder, construct_quickly
 from ..backend.descriptor cimport Sink, put_choice, put_int, put_real
 
 from typing import TYPE_CHECKING, Any
@@ -167,3 +167,6 @@ cdef class PointWiseDescBuilder_v8(Builder):
         cdef PointWiseDesc_v8 built = PointWiseDesc_v8.__new__(PointWiseDesc_v8)
         built.f = self.f
         return self._finish(built, c.CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
+
+
+construct_quickly(PointWiseDescBuilder_v8)

@@ -5,9 +5,9 @@ cimport cython
 from libc.stdint cimport INT64_MAX
 
 from ..backend.arguments cimport (
-    DATA_TYPES, UNSET, Choices, as_list, read_int, read_uid, show_uid, wrong_type
+    DATA_TYPES, UNSET, Choices, as_list, plain_int, read_int, read_uid, show_uid, wrong_type
 )
-from ..backend.builder cimport Builder
+from ..backend.builder cimport Builder, construct_quickly
 from ..backend.descriptor cimport (
     Sink, put, put_choice, put_descriptor, put_flag, put_int, put_ints, require_attribute
 )
@@ -232,10 +232,13 @@ cdef class TensorBuilder_v8(Builder):
 
     def setId(self, uid: SupportsIndex | str, /) -> Self:
         """Set the uid, which names the tensor in its graph: an integer, or a character."""
-        try:
-            self.f.uid = read_uid(uid, "setId")
-        except BadParamError as error:
-            self._defer(error)
+        if type(uid) is str and len(<str>uid) == 1:
+            self.f.uid = ord(<str>uid)
+        elif not plain_int(&self.f.uid, uid):
+            try:
+                self.f.uid = read_uid(uid, "setId")
+            except BadParamError as error:
+                self._defer(error)
         return self
 
     def setAlignment(self, alignment: int, /) -> Self:
@@ -306,3 +309,6 @@ cdef class TensorBuilder_v8(Builder):
         tensor.f = self.f
         tensor._ragged_offset, tensor._constant_given = self.ragged_offset, self.constant
         return self._finish(tensor, c.CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+
+
+construct_quickly(TensorBuilder_v8)

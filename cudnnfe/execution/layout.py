@@ -53,13 +53,25 @@ class Parameter(NamedTuple):
     written: bool
 
 
+def _genstats_layouts(graph: OperationGraph_v8) -> dict[int, Layout]:
+    """Size genstats' sums as cuDNN writes them: one for each channel, whatever their dims say."""
+    layouts = {}
+    for operation in graph.getOps():
+        if operation._kind.name == "genstats":
+            channels = (*operation._ports()["x"].getDim(), 1)[1]
+            for tensor in operation._tensors(True).values():
+                if tensor.getPackedElementCount() < channels:
+                    layouts[tensor.getId()] = Layout(tensor.getDataType(), (channels,), (1,))
+    return layouts
+
+
 def parameters_of(graph: OperationGraph_v8) -> list[Parameter]:
     """List a graph's tensors that are neither virtual nor constant."""
-    written = graph._written()
+    written, widened = graph._written(), _genstats_layouts(graph)
     return [
         Parameter(
             uid,
-            Layout.of(tensor),
+            widened.get(uid) or Layout.of(tensor),
             tensor.getAlignment(),
             tensor._is_by_value,
             tensor._ragged_offset is not None,

@@ -5,7 +5,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF, Py_XINCREF
 
 from ..backend.arguments cimport MAX_ITEMS, UNSET, read_items
-from ..backend.builder cimport Builder
+from ..backend.builder cimport Builder, construct_quickly
 from ..backend.descriptor cimport DESCRIPTOR_TYPES
 from ..descriptors.convolution cimport ConvDesc_v8
 from ..descriptors.pointwise cimport PointWiseDesc_v8, arity
@@ -350,3 +350,6 @@ cdef class OperationBuilder_v8(Builder):
         if pointwise != NULL:
             built._kind = p.POINTWISE_KINDS[<int>arity((<PointWiseDesc_v8>pointwise).f.mode)]
         return self._finish(built, self.descriptor_type)
+
+
+construct_quickly(OperationBuilder_v8)

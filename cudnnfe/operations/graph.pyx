@@ -4,7 +4,7 @@ cimport cudnn_enums as c
 cimport cython
 
 from ..backend.arguments cimport MAX_ITEMS, read_int, read_items, read_uid
-from ..backend.builder cimport Builder
+from ..backend.builder cimport Builder, construct_quickly
 from ..backend.descriptor cimport Sink, fetch_int, owner_of, put, put_descriptors, put_flag
 from ..backend.device cimport DeviceProperties, read_target
 from ..backend.driver cimport Context
@@ -190,6 +190,9 @@ cdef class OperationGraphBuilder_v8(Builder):
     cdef bint dynamic_shape
     cdef bint override_shape
 
+    def __cinit__(self):
+        self.operations = []
+
     def setHandle(self, handle: Handle | DeviceProperties | None, /) -> Self:
         """Set the GPU to plan for. Engines, heuristics and plans of the graph inherit it."""
         try:
@@ -213,8 +216,6 @@ cdef class OperationGraphBuilder_v8(Builder):
     def addOperation(self, operation: Operation_v8, /) -> Self:
         """Add one operation after the others."""
         operation = self._accept(operation, Operation_v8, "addOperation")
-        if self.operations is None:
-            self.operations = []
         self.operations.append(operation)
         return self
 
@@ -229,8 +230,11 @@ cdef class OperationGraphBuilder_v8(Builder):
     def build(self) -> OperationGraph_v8:
         """Check the uids and finalize the graph in cuDNN."""
         cdef OperationGraph_v8 built = OperationGraph_v8.__new__(OperationGraph_v8)
-        if self._failure is None and self.operations is not None:
+        if self._failure is None:
             built._operations = tuple(self.operations)
         built._target = self.target
         built._dynamic_shape, built._override_shape = self.dynamic_shape, self.override_shape
         return self._finish(built, c.CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+
+
+construct_quickly(OperationGraphBuilder_v8)

@@ -179,7 +179,7 @@ cdef class Operation_v8(BackendDescriptor):
             return self._at(p.POINTWISE).getPointWiseMode().name
         return self._kind.tag if self._kind is not None else ""
 
-    def getOutputTensor(self) -> Tensor_v8 | None:
+    def getOutputTensor(self) -> Tensor_v8 | Any:
         """Return a matmul's C matrix, or what `setyDesc` was given, or else None."""
         return self._at(p.C_MATRIX if self._at(p.MATMUL) is not None else p.Y)
 

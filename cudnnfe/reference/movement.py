@@ -36,7 +36,7 @@ def token_axis(tensor: Tensor_v8) -> int:
 
 def paged_cache_load(ports: Ports, values: Values) -> Values:
     """Gather each batch entry's tokens from its pages. Beyond its length they are 0."""
-    pages = values["container"].swapaxes(token_axis(ports["container"]), 2)
+    pages = values["container"]
     axis, batch = token_axis(ports["y"]), ports["y"].getDim()[0]
     tokens = np.arange(ports["y"].getDim()[axis])
     table = values["page_table"].reshape(batch, -1).astype(np.intp)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..backend.arguments import show_uid
-from ..backend.errors import BadParamError, throwing
+from ..backend.errors import BadParamError, NotSupportedError, throwing
 from ..backend.frontend_enums import TensorReordering_t
 from ..backend.handle import Handle
 from ..descriptors.tensor import Tensor_v8
@@ -42,6 +42,8 @@ class Trial:
         if not isinstance(graph, OperationGraph_v8) or not isinstance(handle, Handle):
             raise TypeError("a Trial wants an OperationGraph_v8 and a Handle")
         self._program, self._tensors = Program(graph), graph._tensors
+        if any(len(step.ports.get("peer_stats", ())) > 1 for step in self._program.steps):
+            raise NotSupportedError("a trial has one GPU, and the kernel would wait for its peers")
         self.inputs: dict[int, Array] = {}
         for key, given in (inputs or {}).items():
             if (uid := uid_of(key, "an input")) not in self._tensors:

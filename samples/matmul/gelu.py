@@ -31,7 +31,7 @@ def matmul_bias_gelu_graph(target: Target, data_type: fe.cudnnDataType_t) -> fe.
     )
     bias_op = (
         fe.OperationBuilder(fe.CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
-        .setxDesc(matmul_op.getOutputTensor())  # type: ignore[arg-type]  # a matmul has one
+        .setxDesc(matmul_op.getOutputTensor())
         .setbDesc(bias)
         .setyDesc(biased)
         .setpwDesc(pointwise(fe.CUDNN_POINTWISE_ADD))

@@ -1,0 +1,1 @@
+"""The ways from a graph to a plan."""

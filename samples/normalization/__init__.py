@@ -1,0 +1,1 @@
+"""Normalization, whole and in the pieces that fuse with convolutions."""

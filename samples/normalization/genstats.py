@@ -1,0 +1,97 @@
+"""A convolution between two batch normalizations: it applies one and starts the next."""
+
+import cudnnfe as fe
+
+from ..harness import Run, Target, sample, tensor
+from ..harness.descriptors import conv_2d, pointwise
+
+HALF, FLOAT = fe.CUDNN_DATA_HALF, fe.CUDNN_DATA_FLOAT
+BATCH, IN_CHANNELS, OUT_CHANNELS, SIZE = 32, 32, 256, 7
+
+
+def genstats_graph(target: Target, sum_channels: int) -> fe.OperationGraph:
+    """Describe y = conv(leaky_relu(scale x + bias)), and the sums of y and of its square."""
+    x_dims, y_dims = ([BATCH, channels, SIZE, SIZE] for channels in (IN_CHANNELS, OUT_CHANNELS))
+    x, y = tensor("x", x_dims, HALF), tensor("y", y_dims, HALF)
+    w = tensor("w", [OUT_CHANNELS, IN_CHANNELS, 1, 1], HALF)
+    scale, bias = (tensor(uid, [1, IN_CHANNELS, 1, 1], HALF) for uid in "sb")
+    scaled, shifted, activated = (tensor(uid, x_dims, FLOAT, virtual=True) for uid in "def")
+    sums, square_sums = (tensor(uid, [1, sum_channels, 1, 1], FLOAT) for uid in "uv")
+
+    leaky_relu = (
+        fe.PointWiseDescBuilder()
+        .setMode(fe.CUDNN_POINTWISE_RELU_FWD)
+        .setReluLowerClipSlope(0.01)
+        .build()
+    )
+
+    scale_op = (
+        fe.OperationBuilder(fe.CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+        .setxDesc(x)
+        .setbDesc(scale)
+        .setyDesc(scaled)
+        .setpwDesc(pointwise(fe.CUDNN_POINTWISE_MUL))
+        .build()
+    )
+    bias_op = (
+        fe.OperationBuilder(fe.CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+        .setxDesc(scaled)
+        .setbDesc(bias)
+        .setyDesc(shifted)
+        .setpwDesc(pointwise(fe.CUDNN_POINTWISE_ADD))
+        .build()
+    )
+    relu_op = (
+        fe.OperationBuilder(fe.CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+        .setxDesc(shifted)
+        .setyDesc(activated)
+        .setpwDesc(leaky_relu)
+        .build()
+    )
+    conv_op = (
+        fe.OperationBuilder(fe.CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)
+        .setxDesc(activated)
+        .setwDesc(w)
+        .setyDesc(y)
+        .setcDesc(conv_2d(padding=0))
+        .build()
+    )
+    genstats_op = (
+        fe.OperationBuilder(fe.CUDNN_BACKEND_OPERATION_GEN_STATS_DESCRIPTOR)
+        .setComputeType(FLOAT)
+        .setGenStatsMode(fe.CUDNN_GENSTATS_SUM_SQSUM)
+        .setxDesc(y)
+        .setSumDesc(sums)
+        .setSqSumDesc(square_sums)
+        .build()
+    )
+
+    operations = [scale_op, bias_op, conv_op, relu_op, genstats_op]  # any order will do
+    return fe.OperationGraphBuilder().setHandle(target).setOperationGraph(operations).build()
+
+
+def _plan_with_short_sums(run: Run) -> fe.ExecutionPlan:
+    # NVIDIA's case sizes the sums by the input's channels. cuDNN takes no notice, and writes one
+    # for each of the output's, so the buffers and the reference come from the graph as it is meant.
+    return run.plan(genstats_graph(run.target, IN_CHANNELS))[0]
+
+
+@sample
+def scale_bias_relu_conv_genstats(run: Run) -> None:
+    """Normalize, activate, convolve, and sum for the next norm.
+
+    Fused, neither batch normalization makes a pass over memory of its own.
+    """
+    plan = _plan_with_short_sums(run)
+    run.check(genstats_graph(run.handle, OUT_CHANNELS), plan)
+
+
+@sample
+def scale_bias_relu_conv_genstats_checked(run: Run) -> None:
+    """The same, with the sums also checked against the stored y."""
+    plan = _plan_with_short_sums(run)
+    trial = run.check(genstats_graph(run.handle, OUT_CHANNELS), plan)
+    y = trial.result("y").astype(float)
+    count = BATCH * SIZE * SIZE
+    run.expect(trial.result("u").ravel() / count, y.mean((0, 2, 3)), tolerance=1e-3)
+    run.expect(trial.result("v").ravel() / count, (y * y).mean((0, 2, 3)), tolerance=2e-2)

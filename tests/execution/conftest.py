@@ -1,0 +1,40 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import cudnnfe as fe
+from tests.graphs import conv_graph
+
+
+@pytest.fixture
+def conv(handle):
+    """A planned convolution of small integers, whose result half precision holds exactly."""
+    graph, random = conv_graph(handle), np.random.default_rng(0)
+    tensors = {chr(uid): tensor for uid, tensor in graph._tensors.items()}
+    x, w = (random.integers(-2, 3, tensors[uid].getDim()).astype(np.float16) for uid in "xw")
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(float), (3, 3), (2, 3))
+    return SimpleNamespace(
+        graph=graph,
+        plan=fe.build_plan(graph),
+        tensors=tensors,
+        x=x,
+        w=w,
+        y=np.einsum("ncpqrs,kcrs->nkpq", windows, w.astype(float)),
+        values={
+            "x": fe.DeviceArray.from_numpy(x, like=tensors["x"]),
+            "w": fe.DeviceArray.from_numpy(w, like=tensors["w"]),
+            "y": fe.DeviceArray.for_tensor(tensors["y"]),
+        },
+    )
+
+
+@pytest.fixture
+def hungry(conv, handle):
+    """The same, with a plan that needs a workspace."""
+    from cudnnfe.engines.search import Search
+    from cudnnfe.execution.planning import plan_from
+
+    plans = map(plan_from, Search(conv.graph))
+    conv.plan = next(plan for plan in plans if plan.getWorkspaceSize() > 1024)
+    return conv

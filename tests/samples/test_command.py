@@ -1,0 +1,57 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cudnnfe as fe
+from samples.harness.catalog import all_samples
+from samples.harness.report import attempt
+from samples.harness.run import Run
+
+pytestmark = pytest.mark.cudnn(">=9.10")
+
+
+def samples(*arguments):
+    command = [sys.executable, "-m", "samples", *arguments]
+    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+
+
+def test_the_samples_use_all_16_kinds():
+    runs = [attempt(name, sample, Run(None, dry=True)) for name, sample in all_samples().items()]
+    assert {result.outcome for result in runs} <= {"described", "passed"}
+    graphs = [graph for result in runs for graph in result.run.graphs]
+    assert len({operation._kind.name for graph in graphs for operation in graph.getOps()}) == 16
+
+
+def test_a_sample_names_its_engine_and_is_honest_about_running():
+    done = samples("engine_by_index")
+    assert done.returncode == 0
+    assert "ConvBwdFilter_eng0" in done.stdout
+    assert ("nothing ran" in done.stdout) == (fe.device_count() == 0)
+    assert ("1 passed" in done.stdout) == (fe.device_count() > 0)
+
+
+def test_a_dry_run_plans_nothing():
+    assert "eng0" not in samples("engine_by_index", "--dry-run").stdout
+
+
+def test_a_wrong_name_suggests_the_nearest():
+    done = samples("conv_drelo")
+    assert (done.returncode, done.stderr.splitlines()[-1][-24:]) == (2, "Did you mean conv_drelu?")
+
+
+def test_the_list_has_every_sample():
+    assert [line.split()[0] for line in samples("--list").stdout.splitlines()] == [*all_samples()]
+
+
+@pytest.mark.parametrize(
+    ("error", "outcome"),
+    [(fe.NotSupportedError("no"), "skipped"), (fe.BadParamError("no"), "FAILED"), (None, "FAILED")],
+)
+def test_only_not_supported_skips_and_checking_nothing_fails(error, outcome):
+    def sample(run):
+        if error:
+            raise error
+
+    assert attempt("name", sample, Run(None, dry=False)).outcome == outcome
