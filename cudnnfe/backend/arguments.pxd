@@ -1,5 +1,4 @@
 cimport cython
-from cpython.long cimport PyLong_CheckExact
 from cpython.object cimport PyObject
 from cudnn_types cimport CUDNN_DIM_MAX, cudnnFraction_t
 from libc.stdint cimport int64_t
@@ -13,10 +12,10 @@ cdef extern from "Python.h":
     #define is_compact(n) ((size_t)(Py_SIZE(n) + 1) <= 2)
     #define compact_value(n) (Py_SIZE(n) * (Py_ssize_t)((PyLongObject*)(n))->ob_digit[0])
     #endif
+    #define is_small_int(n) (PyLong_CheckExact(n) && is_compact(n))
     """
-    bint is_compact(object number)
-    Py_ssize_t compact_value(object number)
-    long long long_value "PyLong_AsLongLongAndOverflow"(object number, int* overflow)
+    bint is_small_int(PyObject* value)
+    Py_ssize_t compact_value(PyObject* number)
 
 cdef enum:
     UNKNOWN = -2
@@ -72,14 +71,8 @@ cpdef str show_uid(int64_t uid)
 
 
 cdef inline bint plain_int(int64_t* into, value) noexcept:
-    """Read the usual case, an int that fits, or leave `into` alone and return False."""
-    cdef int overflow = 0
-    if not PyLong_CheckExact(value):
+    """Read the usual case, a small int, or leave `into` and return False."""
+    if not is_small_int(<PyObject*>value):
         return False
-    if is_compact(value):
-        into[0] = compact_value(value)
-        return True
-    cdef int64_t number = long_value(value, &overflow)
-    if not overflow:
-        into[0] = number
-    return not overflow
+    into[0] = compact_value(<PyObject*>value)
+    return True

@@ -6,7 +6,7 @@ from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.sequence cimport PySequence_Check, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
+from cpython.sequence cimport PySequence_Check
 
 from .library cimport require, state
 
@@ -22,7 +22,11 @@ from .versions import NEEDS
 cdef extern from "Python.h":
     """
     #define use_plain_getattr(kind) ((kind)->tp_getattro = PyType_Type.tp_getattro)
+    #define is_list_or_tuple(value) (PyList_CheckExact(value) || PyTuple_CheckExact(value))
     """
+    bint is_list_or_tuple(PyObject* value)
+    Py_ssize_t fast_length "Py_SIZE"(PyObject* sequence)
+    PyObject** fast_items "PySequence_Fast_ITEMS"(PyObject* sequence)
     void use_plain_getattr(PyTypeObject* kind)
 
 
@@ -203,23 +207,21 @@ cdef tuple read_items(first, second, str where, Py_ssize_t limit):
 
 
 cdef bint plain_ints(Ints* into, first, second) noexcept:
-    """Read the usual case, a list or tuple of ints, or leave `into` alone and return False."""
-    cdef int64_t i, count
-    cdef int64_t values[MAX_AXES]
+    """Read the usual case, a list or tuple of small ints, or leave `into` and return False."""
     cdef PyObject* sequence = <PyObject*>first if second is None else <PyObject*>second
-    if type(<object>sequence) is not list and type(<object>sequence) is not tuple:
+    if not is_list_or_tuple(sequence):
         return False
-    count = PySequence_Fast_GET_SIZE(<object>sequence)
-    if second is not None and not plain_int(&count, first):
+    cdef int64_t i, length = fast_length(sequence), count = length
+    if second is not None:
+        count = compact_value(<PyObject*>first) if is_small_int(<PyObject*>first) else -1
+    if not 0 <= count <= min(length, <int>MAX_AXES):
         return False
-    if count < 0 or count > PySequence_Fast_GET_SIZE(<object>sequence) or count > MAX_AXES:
-        return False
-    cdef PyObject** items = PySequence_Fast_ITEMS(<object>sequence)
+    cdef PyObject** items = fast_items(sequence)
     for i in range(count):
-        if not plain_int(&values[i], <object>items[i]):
+        if not is_small_int(items[i]):
             return False
     for i in range(count):
-        into.at[i] = values[i]
+        into.at[i] = compact_value(items[i])
     into.count = count
     return True
 
@@ -227,7 +229,11 @@ cdef bint plain_ints(Ints* into, first, second) noexcept:
 cdef int read_ints(Ints* into, first, second, str where) except -1:
     """Overwrite the front of `into`, as C++ does, or on an error leave it as it was."""
     items = read_items(first, second, where, MAX_AXES)
-    return plain_ints(into, [read_int(each, where) for each in items], None)
+    cdef list numbers = [read_int(each, where) for each in items]
+    for i, number in enumerate(numbers):
+        into.at[i] = number
+    into.count = len(numbers)
+    return 0
 
 
 cdef list as_list(const Ints* ints, int count):

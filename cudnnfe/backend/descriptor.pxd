@@ -1,8 +1,10 @@
+cimport cudnn_enums as c
 cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
 from .arguments cimport Choices, Ints
+from .library cimport cudnn, has_attribute
 
 
 cdef struct Sink:
@@ -50,11 +52,12 @@ cdef object owner_of(value)
 
 cdef int require_attribute(int attribute) except -1
 cdef bint takes(Sink* sink, int attribute) noexcept
-cdef int put(Sink* sink, int attribute, int kind, int64_t count, const void* elements) except -1
-cdef int put_int(Sink* sink, int attribute, int64_t value) except -1
-cdef int put_ints(Sink* sink, int attribute, const Ints* values, int count) except -1
-cdef int put_real(Sink* sink, int attribute, double value) except -1
-cdef int put_flag(Sink* sink, int attribute, bint value) except -1
+cdef int put_elsewhere(
+    Sink* sink, int attribute, int kind, int64_t count, const void* elements
+) except -1
+cdef int put_failed(
+    int status, Sink* sink, int attribute, int kind, int64_t count, const void* elements
+) except -1
 cdef int put_choice(Sink* sink, int attribute, Choices choices, int value, str setter) except -1
 cdef int put_descriptor(Sink* sink, int attribute, ManagedOpaqueDescriptor value) except -1
 cdef int put_descriptors(Sink* sink, int attribute, tuple values) except -1
@@ -68,3 +71,29 @@ cdef bytes fetch_text(ManagedOpaqueDescriptor source, int attribute)
 cdef list fetch_descriptors(
     ManagedOpaqueDescriptor source, int attribute, int descriptor_type, int64_t room, type kind
 )
+
+
+cdef inline int put(
+    Sink* sink, int attribute, int kind, int64_t count, const void* elements
+) except -1:
+    if sink.record != NULL or not has_attribute(attribute):
+        return put_elsewhere(sink, attribute, kind, count, elements)
+    cdef int status = cudnn.cudnnBackendSetAttribute(sink.desc, attribute, kind, count, elements)
+    return put_failed(status, sink, attribute, kind, count, elements) if status else 0
+
+
+cdef inline int put_int(Sink* sink, int attribute, int64_t value) except -1:
+    return put(sink, attribute, c.CUDNN_TYPE_INT64, 1, &value)
+
+
+cdef inline int put_ints(Sink* sink, int attribute, const Ints* values, int count) except -1:
+    return put(sink, attribute, c.CUDNN_TYPE_INT64, count, values.at)
+
+
+cdef inline int put_real(Sink* sink, int attribute, double value) except -1:
+    return put(sink, attribute, c.CUDNN_TYPE_DOUBLE, 1, &value)
+
+
+cdef inline int put_flag(Sink* sink, int attribute, bint value) except -1:
+    cdef int64_t byte = value  # cuDNN reads the first byte, or in some versions all eight
+    return put(sink, attribute, c.CUDNN_TYPE_BOOLEAN, 1, &byte)

@@ -23,7 +23,7 @@ DESCRIPTOR_TYPES = Choices(UNSET, cudnnBackendDescriptorType_t, DescriptorType_t
 cdef class ManagedOpaqueDescriptor:
     """Owns one cuDNN descriptor. Every built object is one."""
 
-    def __init__(self, *args: object, **kwargs: object) -> None:
+    def __init__(self) -> None:
         raise TypeError(f"a {type(self).__name__} comes from its builder's build()")
 
     def __dealloc__(self):
@@ -227,14 +227,7 @@ cdef int _record(Sink* sink, int attribute, value) except -1:
     return 0
 
 
-cdef int put(Sink* sink, int attribute, int kind, int64_t count, const void* elements) except -1:
-    if sink.record != NULL or not has_attribute(attribute):
-        return _put_elsewhere(sink, attribute, kind, count, elements)
-    cdef int status = cudnn.cudnnBackendSetAttribute(sink.desc, attribute, kind, count, elements)
-    return _put_failed(status, sink, attribute, kind, count, elements) if status else 0
-
-
-cdef int _put_elsewhere(
+cdef int put_elsewhere(
     Sink* sink, int attribute, int kind, int64_t count, const void* elements
 ) except -1:
     if sink.record == NULL:
@@ -242,7 +235,7 @@ cdef int _put_elsewhere(
     return _record(sink, attribute, _value(kind, count, elements))
 
 
-cdef int _put_failed(
+cdef int put_failed(
     int status, Sink* sink, int attribute, int kind, int64_t count, const void* elements
 ) except -1:
     what = cudnnBackendAttributeName_t(attribute).name
@@ -251,23 +244,6 @@ cdef int _put_failed(
     forget_last_error()  # as in _finalize
     cudnn.cudnnBackendSetAttribute(sink.desc, attribute, kind, count, elements)
     raise failure(status, f"cuDNN refused {what} for {(<BackendDescriptor>sink.owner)._label()}")
-
-
-cdef int put_int(Sink* sink, int attribute, int64_t value) except -1:
-    return put(sink, attribute, c.CUDNN_TYPE_INT64, 1, &value)
-
-
-cdef int put_ints(Sink* sink, int attribute, const Ints* values, int count) except -1:
-    return put(sink, attribute, c.CUDNN_TYPE_INT64, count, values.at)
-
-
-cdef int put_real(Sink* sink, int attribute, double value) except -1:
-    return put(sink, attribute, c.CUDNN_TYPE_DOUBLE, 1, &value)
-
-
-cdef int put_flag(Sink* sink, int attribute, bint value) except -1:
-    cdef int64_t byte = value  # cuDNN reads the first byte, or in some versions all eight
-    return put(sink, attribute, c.CUDNN_TYPE_BOOLEAN, 1, &byte)
 
 
 cdef int put_choice(Sink* sink, int attribute, Choices choices, int value, str setter) except -1:

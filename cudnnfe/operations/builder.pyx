@@ -11,8 +11,8 @@ from ..descriptors.convolution cimport ConvDesc_v8
 from ..descriptors.pointwise cimport PointWiseDesc_v8, arity
 from ..descriptors.tensor cimport Tensor_v8
 from . cimport ports as p
-from .operation cimport SLOT_CHOICES, Operation_v8, Settings, release
-from .ports cimport FIRST_ENUM, OBJECT_SLOTS, Kind, Slot
+from .operation cimport SLOT_CHOICES, Operation_v8, Settings, release, retain
+from .ports cimport FIRST_ENUM, Kind, Slot
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -59,6 +59,7 @@ cdef class OperationBuilder_v8(Builder):
     cdef void _store(self, Slot slot, value) noexcept:
         cdef PyObject* before = self.settings.objects[<int>slot]
         self.settings.objects[<int>slot] = <PyObject*>value
+        self.settings.filled |= 1ULL << slot
         Py_XINCREF(<PyObject*>value)
         Py_XDECREF(before)
 
@@ -340,13 +341,11 @@ cdef class OperationBuilder_v8(Builder):
         """Check the ports and finalize the operation in cuDNN."""
         cdef Operation_v8 built = Operation_v8.__new__(Operation_v8)
         cdef PyObject* pointwise = self.settings.objects[<int>p.POINTWISE]
-        cdef int slot
         if self.kind is None:
             built._fail(BadParamError(f"OperationBuilder cannot build a {self._kind_name()}"))
             return built
         built._kind, built.settings = self.kind, self.settings
-        for slot in range(<int>OBJECT_SLOTS):
-            Py_XINCREF(built.settings.objects[slot])
+        retain(&built.settings)
         if pointwise != NULL:
             built._kind = p.POINTWISE_KINDS[<int>arity((<PointWiseDesc_v8>pointwise).f.mode)]
         return self._finish(built, self.descriptor_type)

@@ -1,14 +1,19 @@
 cimport cython
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport int64_t
 
 from ..backend.descriptor cimport BackendDescriptor, Sink
 from .ports cimport FIRST_ENUM, OBJECT_SLOTS, SLOTS, Kind, Port, Slot
 
+cdef extern from *:
+    int lowest_bit "__builtin_ctzll"(unsigned long long bits) nogil
+
 
 cdef struct Settings:
     # Bare pointers that each own a reference: a Python list would cost more than cuDNN's work.
     PyObject* objects[<int>OBJECT_SLOTS]
+    unsigned long long filled  # a bit for each of them that is not NULL
     double factors[3]  # ALPHA, ALPHA2 and BETA
     int64_t seed
     int choices[<int>SLOTS - <int>FIRST_ENUM]
@@ -27,4 +32,17 @@ cdef class Operation_v8(BackendDescriptor):
 
 
 cdef tuple SLOT_CHOICES
-cdef void release(Settings* settings) noexcept
+
+
+cdef inline void retain(Settings* settings) noexcept:
+    cdef unsigned long long left = settings.filled
+    while left:
+        Py_INCREF(<object>settings.objects[lowest_bit(left)])
+        left &= left - 1
+
+
+cdef inline void release(Settings* settings) noexcept:
+    cdef unsigned long long left = settings.filled
+    while left:
+        Py_DECREF(<object>settings.objects[lowest_bit(left)])
+        left &= left - 1

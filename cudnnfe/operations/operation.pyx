@@ -2,7 +2,6 @@
 
 cimport cudnn_enums as c
 cimport cython
-from cpython.ref cimport Py_XDECREF
 
 from ..backend.arguments cimport DATA_TYPES, UNSET, Choices
 from ..backend.descriptor cimport (
@@ -31,12 +30,6 @@ SLOT_CHOICES = (
         c.CUDNN_TYPE_RESHAPE_MODE, enums.cudnnBackendReshapeMode_t, frontend_enums.ReshapeMode_t
     ),
 )
-
-
-cdef void release(Settings* settings) noexcept:
-    cdef int slot
-    for slot in range(<int>OBJECT_SLOTS):
-        Py_XDECREF(settings.objects[slot])
 
 
 @cython.final

@@ -55,7 +55,9 @@ def pointwise_output(step: Step, values: Values, result: Array) -> Any:
         size = size + finite_size(values["b"] * step.ports["alpha2"]) ** 2
     if mode.startswith(_ROUNDED):
         return 4 * unit_roundoff(compute) * size
-    if not mode.startswith(_RELATIVE):
+    if mode == "TAN":  # a quotient of a sine and a cosine, each with an absolute error
+        size = (1 + size**2) * (1 + finite_size(values["x"]))
+    elif not mode.startswith(_RELATIVE):
         size = size + (1 + finite_size(values["x"])) * finite_size(values.get("dy", 1))
     fast = _FAST_TANH if mode.startswith(_USES_TANH) else _FAST_MATH
     return (8 * unit_roundoff(compute) + (0 if compute is DataType_t.DOUBLE else fast)) * size

@@ -20,7 +20,7 @@ from .evaluation import Program, Step
 from .roundoff import finite_size, pointwise_input, pointwise_output, sum_input
 from .values import Array, Values, dtype_of, is_whole, saturated, stored, unit_roundoff
 
-_SPREADS = 6  # the margin of a sum, in standard deviations of the random change
+_SPREADS = 4  # the margin of a sum, in standard deviations of the random change
 _FEW = 256  # elements: too few to judge a spread from, so more trials are made
 
 

@@ -12,17 +12,24 @@ from ..reference.values import Array, dtype_of, folded, unfolded
 
 
 class Buffer:
-    """One tensor's memory. `offsets` are a ragged tensor's, in elements."""
+    """One tensor's memory, from the byte `start` on. `offsets` are a ragged one's, in elements."""
 
-    def __init__(self, tensor: Tensor_v8, offsets: Array | None, device: int | None) -> None:
+    array: DeviceArray  # of bytes; it may hold other tensors too
+
+    def __init__(self, tensor: Tensor_v8, offsets: Array | None, start: int) -> None:
         self.tensor, self.offsets, self.layout = tensor, offsets, Layout.of(tensor)
-        self.dtype = dtype_of(tensor.getDataType())
-        self.elements = span(self.layout.shape, self.layout.strides)
+        self.dtype, self.start = dtype_of(tensor.getDataType()), start
+        elements = span(self.layout.shape, self.layout.strides)
         if offsets is not None:  # room for a whole entry after the last offset
-            self.elements += int(offsets.max())
+            elements += int(offsets.max())
         self.packs_bits = tensor.getDataType() is DataType_t.BOOLEAN
-        nbytes = -(-self.elements // 8) if self.packs_bits else self.elements * self.dtype.itemsize
-        self.array = DeviceArray(nbytes, np.uint8, device=device)
+        self.end = start + (
+            -(-elements // 8) if self.packs_bits else elements * self.dtype.itemsize
+        )
+
+    def _elements(self, raw: Array) -> Array:
+        own = raw[self.start : self.end]
+        return (np.unpackbits(own, bitorder="little") if self.packs_bits else own).view(self.dtype)
 
     def _entries(self, memory: Array) -> Iterator[tuple[tuple[int | slice, ...], Array]]:
         """Yield the parts of the tensor that have memory: an index, and a view of the memory."""
@@ -40,12 +47,13 @@ class Buffer:
 
     def write(self, values: Array) -> None:
         """Copy logical values, in the tensor's type, to the GPU."""
-        memory, values = np.zeros(self.elements, self.dtype), folded(values, self.tensor)
+        raw, values = self.array.to_numpy(), folded(values, self.tensor)
+        memory = self._elements(raw)
         for index, view in self._entries(memory):
             view[...] = values[index]
         if self.packs_bits:
-            memory = np.packbits(memory, bitorder="little")
-        self.array._write("cuMemcpyHtoD", memory.ctypes.data)
+            raw[self.start : self.end] = np.packbits(memory, bitorder="little")
+        self.array._write("cuMemcpyHtoD", raw.ctypes.data)
 
     def fill(self, byte: int) -> None:
         """Set every byte."""
@@ -53,10 +61,7 @@ class Buffer:
 
     def read(self) -> tuple[Array, Array]:
         """Return the logical values, and which of them have memory."""
-        raw = self.array.to_numpy()
-        memory = (np.unpackbits(raw, bitorder="little") if self.packs_bits else raw).view(
-            self.dtype
-        )
+        memory = self._elements(self.array.to_numpy())
         values, present = np.zeros(self.layout.shape, self.dtype), np.zeros(self.layout.shape, bool)
         for index, view in self._entries(memory):
             values[index], present[index] = view, True

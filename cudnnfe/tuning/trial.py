@@ -1,6 +1,8 @@
 """Run a plan on seeded inputs, and hold its results to the NumPy reference."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from ..backend.errors import BadParamError, NotSupportedError, throwing
 from ..backend.frontend_enums import TensorReordering_t
 from ..backend.handle import Handle
 from ..descriptors.tensor import Tensor_v8
+from ..execution.device_array import DeviceArray
 from ..execution.layout import parameters_of
 from ..execution.plan import ExecutionPlan_v8
 from ..operations.graph import OperationGraph_v8, uid_of
@@ -28,7 +31,8 @@ class Trial:
     """Seeded inputs and scratch buffers for a graph, on a handle's GPU.
 
     `inputs` replaces any of the seeded ones. Afterwards `inputs` holds them all, on the host, and
-    `values` what to give `plan.execute` or `setDataPointers`. Both are by uid.
+    `values` what to give `plan.execute` or `setDataPointers`. Both are by uid. `shared` puts a
+    tensor in another's memory, some bytes in: `{k: (q, 2048)}` interleaves K with Q.
     """
 
     def __init__(
@@ -38,36 +42,63 @@ class Trial:
         inputs: Mapping[Any, ArrayLike] | None = None,
         *,
         seed: int = 0,
+        shared: Mapping[Any, tuple[Any, int]] | None = None,
     ) -> None:
         if not isinstance(graph, OperationGraph_v8) or not isinstance(handle, Handle):
             raise TypeError("a Trial wants an OperationGraph_v8 and a Handle")
         self._program, self._tensors = Program(graph), graph._tensors
         if any(len(step.ports.get("peer_stats", ())) > 1 for step in self._program.steps):
             raise NotSupportedError("a trial has one GPU, and the kernel would wait for its peers")
-        self.inputs: dict[int, Array] = {}
-        for key, given in (inputs or {}).items():
-            if (uid := uid_of(key, "an input")) not in self._tensors:
-                raise BadParamError(f"the graph has no tensor {show_uid(uid)}")
-            tensor = self._tensors[uid]
-            self.inputs[uid] = read_values(given, tensor).astype(dtype_of(tensor.getDataType()))
-        for uid, (_, port) in self._program.sources.items():
-            if port != "drawn" and self._tensors[uid]._constant is None and uid not in self.inputs:
-                self.inputs[uid] = draw(self._program, uid, seed)
-        self.values: dict[int, Any] = {}
-        self._buffers: dict[int, Buffer] = {}
+        self.inputs = self._complete(inputs or {}, seed)
         parameters = parameters_of(graph)
-        offsets = {each.uid: self._offsets(self._tensors[each.uid]) for each in parameters}
-        for each in parameters:
-            if each.by_value:
-                self.values[each.uid] = self.inputs[each.uid].ravel()[0]
-                continue
-            buffer = Buffer(self._tensors[each.uid], offsets[each.uid], handle.device)
-            self._buffers[each.uid], self.values[each.uid] = buffer, buffer.array
-            if each.uid in self.inputs and not each.written:
-                buffer.write(self.inputs[each.uid])
+        self._buffers = self._allocate(
+            [each.uid for each in parameters if not each.by_value], shared or {}, handle.device
+        )
+        self.values: dict[int, Any] = {
+            each.uid: self.inputs[each.uid].ravel()[0] for each in parameters if each.by_value
+        }
         self._written = graph._written()
+        for uid, buffer in self._buffers.items():
+            self.values[uid] = buffer.array.address + buffer.start if buffer.start else buffer.array
+            if uid in self.inputs and uid not in self._written:
+                buffer.write(self.inputs[uid])
         self._partial = self._partly_written()
         self.reset()
+
+    def _uid(self, key: Any) -> int:
+        if (uid := uid_of(key, "a key")) not in self._tensors:
+            raise BadParamError(f"the graph has no tensor {show_uid(uid)}")
+        return uid
+
+    def _complete(self, given: Mapping[Any, ArrayLike], seed: int) -> dict[int, Array]:
+        inputs = {}
+        for key, value in given.items():
+            tensor = self._tensors[self._uid(key)]
+            inputs[tensor.getId()] = read_values(value, tensor).astype(
+                dtype_of(tensor.getDataType())
+            )
+        for uid, (_, port) in self._program.sources.items():
+            if port != "drawn" and self._tensors[uid]._constant is None and uid not in inputs:
+                inputs[uid] = draw(self._program, uid, seed)
+        return inputs
+
+    def _allocate(
+        self, uids: list[int], shared: Mapping[Any, tuple[Any, int]], device: int
+    ) -> dict[int, Buffer]:
+        places = {uid: (uid, 0) for uid in uids}
+        for key, (other, start) in shared.items():
+            if index(start) < 0:
+                raise BadParamError(f"a shared tensor cannot start at byte {start}")
+            places[self._uid(key)] = self._uid(other), start
+        buffers, groups = {}, defaultdict(list)
+        for uid, (host, start) in places.items():
+            buffers[uid] = Buffer(self._tensors[uid], self._offsets(self._tensors[uid]), start)
+            groups[host].append(buffers[uid])
+        for group in groups.values():
+            array = DeviceArray(max(buffer.end for buffer in group), np.uint8, device=device)
+            for buffer in group:
+                buffer.array = array
+        return buffers
 
     def _offsets(self, tensor: Tensor_v8) -> Array | None:
         """Return a ragged tensor's offsets. Unless they were given, its entries are all whole."""

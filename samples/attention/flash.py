@@ -1,11 +1,12 @@
 """Causal flash attention in bfloat16, which keeps one statistic for each query."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 import cudnnfe as fe
 
 from ..harness import Run, Target, sample, tensor
-from .pieces import KEEP, MASKED, Shape, exponentials, mask_future
+from .pieces import KEEP, MASKED, Shape, check_dropout, exponentials, mask_future
 from .sketch import Mode, Sketch, dense, like, scalar, transposed
 
 BFLOAT16 = fe.CUDNN_DATA_BFLOAT16
@@ -90,7 +91,9 @@ def flash_attention_bf16_forward(run: Run) -> None:
     Fused, no tensor of tokens by tokens is ever stored, so memory grows only with the length.
     """
     graph = forward_graph(run.target, RECORDED, KEEP)
-    run.execute(graph, run.plan(graph)[0], _inputs(RECORDED, KEEP))
+    (plan,) = run.plan(graph)
+    inputs = _inputs(RECORDED, KEEP) | {V: np.ones(RECORDED)}
+    check_dropout(run, run.execute(graph, plan, inputs).result(OUT))
     run.check(forward_graph(run.handle, SMALL, keep=1), inputs=_inputs(SMALL, 1))
 
 

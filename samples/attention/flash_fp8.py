@@ -145,9 +145,14 @@ def _backward_inputs(forward: dict[int, Any]) -> dict[int, Any]:
 
 
 def _execute(
-    run: Run, graph: fe.OperationGraph, plan: fe.ExecutionPlan, inputs: dict[int, Any]
+    run: Run, shape: Shape, graph: fe.OperationGraph, plan: fe.ExecutionPlan, inputs: dict[int, Any]
 ) -> fe.testing.Trial:
-    trial = fe.testing.Trial(graph, run.handle, inputs)
+    # These kernels insist that Q, K and V take turns in one buffer, and so do their gradients.
+    turn = shape.heads * shape.features
+    shared = {K: (Q, turn), V: (Q, 2 * turn)}
+    if SCALE_DQ in inputs:
+        shared |= {DK: (DQ, turn), DV: (DQ, 2 * turn)}
+    trial = fe.testing.Trial(graph, run.handle, inputs, shared=shared)
     # The transposed tensors are not virtual, yet nothing writes them: they are K's and V's memory.
     values = trial.values | {K_T: trial.values[K]}
     if V_T in values:
@@ -161,7 +166,7 @@ def _execute(
 def _check_small_forward(run: Run) -> tuple[fe.testing.Trial, NDArray[np.bool_]]:
     graph, inputs = forward_graph(run.handle, SMALL), _forward_inputs(SMALL)
     plan = fe.build_plan(graph)
-    trial = _execute(run, graph, plan, inputs)
+    trial = _execute(run, SMALL, graph, plan, inputs)
     real_rows = np.arange(SMALL.tokens)[:, None] < inputs[LENGTHS].reshape(-1, 1, 1, 1)
     run.compare(trial, plan, where={K_T: False, ROW_MAX: real_rows, ROW_INVERSE: real_rows})
     return trial, real_rows
@@ -174,7 +179,7 @@ def flash_attention_fp8_forward(run: Run) -> None:
     Fused, the scaling in and out of FP8 and the search for each amax cost no pass over memory.
     """
     graph = forward_graph(run.target, RECORDED)
-    _execute(run, graph, run.plan(graph)[0], _forward_inputs(RECORDED))
+    _execute(run, RECORDED, graph, run.plan(graph)[0], _forward_inputs(RECORDED))
     _check_small_forward(run)
 
 
@@ -185,7 +190,7 @@ def flash_attention_fp8_backward(run: Run) -> None:
     Fused, five matmuls run on FP8 tensor cores, and what lies between them stays in float.
     """
     graph = backward_graph(run.target, RECORDED)
-    _execute(run, graph, run.plan(graph)[0], _backward_inputs(_forward_inputs(RECORDED)))
+    _execute(run, RECORDED, graph, run.plan(graph)[0], _backward_inputs(_forward_inputs(RECORDED)))
 
     forward, real_rows = _check_small_forward(run)
     saved = {
@@ -193,5 +198,5 @@ def flash_attention_fp8_backward(run: Run) -> None:
     }
     graph = backward_graph(run.handle, SMALL)
     plan = fe.build_plan(graph)
-    trial = _execute(run, graph, plan, _backward_inputs(forward.inputs) | saved)
+    trial = _execute(run, SMALL, graph, plan, _backward_inputs(forward.inputs) | saved)
     run.compare(trial, plan, where={K_T: False, V_T: False})

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 import cudnnfe as fe
 
 from ..harness import Run, Target, sample, tensor
-from .pieces import KEEP, MASKED, Shape, exponentials, mask_padding
+from .pieces import KEEP, MASKED, Shape, check_dropout, exponentials, mask_padding
 from .sketch import BOOLEAN, Mode, Sketch, dense, like, scalar, transposed
 
 HALF = fe.CUDNN_DATA_HALF
@@ -20,10 +20,9 @@ def _lengths(shape: Shape) -> tuple[fe.Tensor, fe.Tensor]:
     return dense(Q_LENGTHS, dims, fe.CUDNN_DATA_INT32), dense(KV_LENGTHS, dims, fe.CUDNN_DATA_INT32)
 
 
-def _inputs(shape: Shape, keep: float, fill: float) -> dict[int, ArrayLike]:
+def _inputs(shape: Shape, fill: float) -> dict[int, ArrayLike]:
     lengths = np.resize([shape.tokens, shape.tokens * 3 // 4], shape.batch)
-    scales = {SCALE: shape.features**-0.5, DROPOUT_SCALE: 1 / keep, FILL: fill}
-    return {Q_LENGTHS: lengths, KV_LENGTHS: lengths, **scales}
+    return {Q_LENGTHS: lengths, KV_LENGTHS: lengths, SCALE: shape.features**-0.5, FILL: fill}
 
 
 def forward_graph(target: Target, shape: Shape, keep: float) -> fe.OperationGraph:
@@ -38,10 +37,13 @@ def forward_graph(target: Target, shape: Shape, keep: float) -> fe.OperationGrap
     scores = g.matmul(q, keys, m=q_lengths, n=kv_lengths, into=21)
     scores = mask_padding(g, scores, (q_lengths, kv_lengths), scalar(FILL, by_value=True), into=127)
     _, weights, total = exponentials(g, scores, (170, 171, 172, 173))
-    p = g.pointwise(Mode.DIV, weights, total, into=like(scores, 174, tiled=True))
-    kept = g.dropout_mask(like(scores, 220), keep, seed=123456)
-    p = g.times(p, kept, into=like(scores, P, HALF, virtual=False, tiled=True))
-    p = g.times(p, scalar(DROPOUT_SCALE, HALF, by_value=True), into=like(scores, 221, HALF))
+    stored = like(scores, P, HALF, virtual=False, tiled=True)
+    if keep == 1:  # given a probability of 1, this kernel drops everything
+        p = g.pointwise(Mode.DIV, weights, total, into=stored)
+    else:
+        p = g.pointwise(Mode.DIV, weights, total, into=like(scores, 174, tiled=True))
+        p = g.times(p, g.dropout_mask(like(scores, 220), keep, seed=123456), into=stored)
+        p = g.times(p, scalar(DROPOUT_SCALE, HALF, by_value=True), into=like(scores, 221, HALF))
     g.matmul(p, v, m=q_lengths, k=kv_lengths, into=out)
     return g.graph(target)
 
@@ -88,8 +90,10 @@ def attention_forward(run: Run) -> None:
     Fused, the scores never reach memory, and the probabilities only once, in half precision.
     """
     graph = forward_graph(run.target, RECORDED, KEEP)
-    run.execute(graph, run.plan(graph)[0], _inputs(RECORDED, KEEP, MASKED))
-    run.check(forward_graph(run.handle, SMALL, keep=1), inputs=_inputs(SMALL, 1, MASKED))
+    (plan,) = run.plan(graph)
+    inputs = _inputs(RECORDED, MASKED) | {DROPOUT_SCALE: 1 / KEEP, V: np.ones(RECORDED, np.half)}
+    check_dropout(run, run.execute(graph, plan, inputs).result(OUT)[0])
+    run.check(forward_graph(run.handle, SMALL, keep=1), inputs=_inputs(SMALL, MASKED))
 
 
 @sample
@@ -99,13 +103,14 @@ def attention_backward(run: Run) -> None:
     Fused, four matmuls and the softmax's gradient share each tile while it is on the chip.
     """
     graph = backward_graph(run.target, RECORDED)
-    run.execute(graph, run.plan(graph)[0], _inputs(RECORDED, KEEP, 0))
+    run.execute(graph, run.plan(graph)[0], _inputs(RECORDED, 0) | {DROPOUT_SCALE: 1 / KEEP})
 
     # Only the forward kernel can write P in its tiled order, so it runs first.
     first = forward_graph(run.handle, SMALL, keep=1)
-    forward = run.check(first, inputs=_inputs(SMALL, 1, MASKED))
+    forward = run.check(first, inputs=_inputs(SMALL, MASKED))
     given = forward.inputs
-    inputs = _inputs(SMALL, 1, 0) | {
+    inputs = _inputs(SMALL, 0) | {
+        DROPOUT_SCALE: 1,
         Q: given[Q],
         K: given[K].swapaxes(2, 3),
         V: given[V].swapaxes(2, 3),

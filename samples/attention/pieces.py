@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import cudnnfe as fe
 
+from ..harness import Run
 from .sketch import BOOLEAN, Mode, Output, Sketch, like
 
 KEEP = 1 - float(np.float32(0.2))  # the share that dropout keeps
@@ -70,3 +72,11 @@ def exponentials(
     shifted = g.pointwise(Mode.SUB, scores, largest, into=outputs[1])
     weights = g.pointwise(Mode.EXP, shifted, into=outputs[2])
     return largest, weights, g.reduce(fe.ReductionMode_t.ADD, weights, into=outputs[3])
+
+
+def check_dropout(run: Run, out: ArrayLike) -> None:
+    """Check the output for a V of all ones: dropout scatters it, but its mean stays 1."""
+    values = np.asarray(out, np.float64)
+    run.expect(values.mean(), 1, tolerance=0.005)
+    if values.std() < 0.01:
+        raise AssertionError("nothing was dropped")

@@ -15,7 +15,7 @@ SLOT = 4 * CHANNELS  # what one GPU posts: two sums for each channel, each follo
 PEER_STRIDES = [SLOT, 1, SLOT, SLOT]
 X, EPSILON, DECAY = 100, 300, 301
 Y, FORWARD_PEERS = 101, (200, 201)
-DY, DX, BACKWARD_PEERS = 101, 200, (105, 106)
+DY, DX, D_SCALE, D_BIAS, BACKWARD_PEERS = 101, 200, 201, 202, (105, 106)
 
 
 def forward_graph(target: Target, batch: int, peers: tuple[int, ...]) -> fe.OperationGraph:
@@ -46,7 +46,7 @@ def backward_graph(target: Target, batch: int, peers: tuple[int, ...]) -> fe.Ope
     """Describe the gradients of x, the scale and the bias."""
     dims = [batch, CHANNELS, SIZE, SIZE]
     scale, mean, inverse_deviation, d_scale, d_bias = (
-        tensor(uid, PER_CHANNEL, FLOAT) for uid in (102, 103, 104, 201, 202)
+        tensor(uid, PER_CHANNEL, FLOAT) for uid in (102, 103, 104, D_SCALE, D_BIAS)
     )
     builder = (
         fe.OperationBuilder(fe.CUDNN_BACKEND_OPERATION_NORM_BACKWARD_DESCRIPTOR)
@@ -79,7 +79,10 @@ def _check_beside_idle_peer(
     posted = np.tile(np.array([0, 1], np.int32), BATCH * SIZE * SLOT).view(np.float32)
     mailboxes: dict[int, Any] = {uid: fe.DeviceArray.from_numpy(posted) for uid in peers}
     plan.execute(run.handle, trial.values | mailboxes)
-    run.compare(trial, plan, where={output: ours})
+    averaged = (D_SCALE, D_BIAS) if output == DX else ()  # over the GPUs, rather than summed
+    run.compare(trial, plan, where={output: ours} | dict.fromkeys(averaged, False))
+    for uid in averaged:
+        run.expect(trial.result(uid), fe.testing.evaluate(whole, trial.inputs)[uid] / GPUS, 1e-2)
 
 
 @sample
