@@ -53,7 +53,7 @@ class _Problem:
         padding = self.descriptor.getPaddingMode()
         if self.mode is ResampleMode_t.BILINEAR:
             geometry = self.size[axis], self.stride[axis], self.before[axis]
-            if geometry != (2, Fraction(1, 2), Fraction(1, 2)):
+            if geometry != (Fraction(2), Fraction(1, 2), Fraction(1, 2)):
                 raise cannot("BILINEAR, but for doubling: window 2, stride 1/2 and padding 1/2")
             centres = outputs / 2 - 0.25
             reads = np.floor(centres).astype(int) + np.arange(2)
@@ -104,4 +104,5 @@ def backward(ports: Ports, values: Values) -> Values:
     dx = windows.padded(np.zeros(logical_shape(ports["dx"])))
     for position, (_, read) in enumerate(windows.taps()):
         dx[read] += np.where(index == position, dy, 0)
-    return {"dx": ports["alpha"] * windows.cropped(dx)}
+    copied = problem.descriptor.getPaddingMode() is PaddingMode_t.EDGE_VAL_PAD
+    return {"dx": ports["alpha"] * (windows.onto_edges(dx) if copied else windows.cropped(dx))}

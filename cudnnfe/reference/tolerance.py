@@ -22,6 +22,7 @@ from .values import Array, Values, dtype_of, is_whole, saturated, stored, unit_r
 
 _SPREADS = 4  # the margin of a sum, in standard deviations of the random change
 _FEW = 256  # elements: too few to judge a spread from, so more trials are made
+_NEVER_NEGATIVE = (PointwiseMode_t.ABS, PointwiseMode_t.EXP, PointwiseMode_t.SQRT)
 
 
 class Estimate(NamedTuple):
@@ -29,6 +30,7 @@ class Estimate(NamedTuple):
 
     value: Array
     margin: Any  # an array, or 0 where all is exact
+    least: float = -np.inf  # what no result can be below, so that sqrt(|x|) is never NaN
 
     def distance(self, other: Array) -> Array:
         """Return how far other values are from the exact ones."""
@@ -38,7 +40,7 @@ class Estimate(NamedTuple):
         """Add a relative error."""
         if not relative:
             return self
-        return Estimate(self.value, self.margin + relative * finite_size(self.value))
+        return self._replace(margin=self.margin + relative * finite_size(self.value))
 
 
 def _change(moved: Array, value: Array) -> Array:
@@ -50,14 +52,14 @@ def _change(moved: Array, value: Array) -> Array:
 def _corners(inputs: dict[str, Estimate], as_truth: Collection[str]) -> Iterator[Values]:
     """Yield the inputs with each at one end of its margin, in every combination."""
     ends = []
-    for name, (value, margin) in inputs.items():
+    for name, (value, margin, least) in inputs.items():
         if not np.any(margin):
             ends.append([value])
         elif name in as_truth:
             doubtful = (margin > 0) & (margin >= abs(value))
             ends.append([np.where(doubtful, truth, value) for truth in (0, 1)])
         else:
-            ends.append([value - margin, value + margin])
+            ends.append([np.maximum(value - margin, least), value + margin])
     if any(len(each) > 1 for each in ends):
         yield from (dict(zip(inputs, corner, strict=True)) for corner in product(*ends))
 
@@ -73,11 +75,12 @@ def _through_pointwise(step: Step, inputs: dict[str, Estimate]) -> dict[str, Est
     for corner in _corners(inputs, inputs if mode.name.startswith("LOGICAL") else ("t",)):
         margin = np.maximum(margin, _change(step(corner)[output], value))
     if mode in (PointwiseMode_t.CMP_EQ, PointwiseMode_t.CMP_NEQ):  # the jump is not at an end
-        (x, x_margin), (b, b_margin) = inputs["x"], inputs["b"]
+        (x, x_margin, _), (b, b_margin, _) = inputs["x"], inputs["b"]
         alpha, alpha2 = step.ports["alpha"], step.ports["alpha2"]
         reach = abs(alpha) * x_margin + abs(alpha2) * b_margin
         margin = np.maximum(margin, (reach > 0) & (abs(alpha * x - alpha2 * b) <= reach))
-    return {output: Estimate(value, margin + pointwise_output(step, values, value))}
+    least = 0 if mode in _NEVER_NEGATIVE else -np.inf
+    return {output: Estimate(value, margin + pointwise_output(step, values, value), least)}
 
 
 def _spread(changes: list[Array]) -> Array:
@@ -106,7 +109,7 @@ def _through_sums(
         return step(values | {n: values[n] + direction(values[n]) * margins[n] for n in margins})
 
     def at_random(value: Array) -> Array:
-        return random.integers(0, 2, value.shape, np.int8) * 2 - 1
+        return np.asarray(random.integers(0, 2, value.shape, np.int8) * 2 - 1)
 
     count = 8 if min(result.size for result in results.values()) < _FEW else 2
     trials = [moved(at_random) for _ in range(count)]
@@ -133,7 +136,8 @@ def _in_type(estimate: Estimate, data_type: DataType_t) -> Estimate:
         least = float(ml_dtypes.finfo(dtype_of(data_type)).smallest_subnormal)
         half_step = unit_roundoff(data_type) * (finite_size(value) + margin) + least
         half_step = np.where(np.isinf(rounded) & np.isfinite(value), np.inf, half_step)
-    return Estimate(value, np.where(margin > 0, margin + half_step, _change(rounded, value)))
+    margin = np.where(margin > 0, margin + half_step, _change(rounded, value))
+    return Estimate(value, margin, estimate.least)
 
 
 def estimate(

@@ -53,7 +53,7 @@ def saturated(values: Array, data_type: DataType_t) -> Array:
         return np.asarray(values != 0, np.float64)
     if dtype.kind in "iu":
         top = min(np.iinfo(dtype).max, 2.0**63 - 1024)  # the last float64 that int64 holds
-        return np.clip(np.nan_to_num(values), np.iinfo(dtype).min, top)
+        return np.asarray(np.clip(np.nan_to_num(values), np.iinfo(dtype).min, top))
     if data_type in FP8:
         top = float(ml_dtypes.finfo(dtype).max)
         return np.clip(values, -top, top)
@@ -62,9 +62,15 @@ def saturated(values: Array, data_type: DataType_t) -> Array:
 
 def stored(values: Array, data_type: DataType_t) -> Array:
     """Round to the nearest element of a type, ties to even."""
-    values = saturated(values, data_type)
+    values, dtype = saturated(values, data_type), dtype_of(data_type)
     with np.errstate(all="ignore"):
-        return (np.rint(values) if is_whole(data_type) else values).astype(dtype_of(data_type))
+        if is_whole(data_type):
+            values = np.rint(values)
+        elif dtype.type.__module__ == "ml_dtypes":  # its casts round twice, by way of float32
+            info = ml_dtypes.finfo(dtype)
+            last_place = np.maximum(np.frexp(values)[1] - 1, info.minexp) - info.nmant
+            values = np.ldexp(np.rint(np.ldexp(values, -last_place)), last_place)
+        return values.astype(dtype)
 
 
 def logical_shape(tensor: Tensor_v8) -> tuple[int, ...]:
@@ -94,7 +100,7 @@ def read_values(given: ArrayLike, tensor: Tensor_v8) -> Array:
     """Take a tensor's contents from the caller, rounded to its type. Axes of size 1 may differ."""
     values, shape = np.asarray(given), logical_shape(tensor)
     label = f"tensor {show_uid(tensor.getId())}"
-    if values.dtype.kind in "OSUcMm":
+    if values.dtype.kind in "OSUcMm" or values.dtype.names:
         raise TypeError(f"{label} wants real numbers, not {values.dtype}")
     if values.shape == (*tensor.getDim(), tensor._vector[0]):
         values = unfolded(values, tensor)

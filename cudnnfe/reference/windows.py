@@ -35,7 +35,15 @@ class Windows:
     def cropped(self, array: Array) -> Array:
         """Take the padding off again."""
         kept = (slice(b, b + n) for b, n in zip(self.before, self.source, strict=True))
-        return array[(..., *kept)]
+        index: tuple[Any, ...] = (..., *kept)
+        return np.asarray(array[index])
+
+    def onto_edges(self, array: Array) -> Array:
+        """Take the padding off, and add it to the edges that it was copied from."""
+        for axis, (before, size) in enumerate(zip(self.before, self.source, strict=True)):
+            starts = [0, *range(before + 1, before + size)]
+            array = np.add.reduceat(array, starts, axis - len(self.source))
+        return array
 
     def taps(self) -> Iterator[tuple[tuple[int, ...], tuple[Any, ...]]]:
         """Yield each position in the window, with the index of what it reads in a padded array."""
