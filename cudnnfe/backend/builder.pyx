@@ -9,6 +9,7 @@ from .arguments cimport (
 from .descriptor cimport owner_of
 
 from .errors import THROWS, BadParamError, cudnnException
+from .scripted import Scripted
 
 cdef extern from "Python.h":
     """
@@ -62,6 +63,12 @@ cdef int construct_quickly(type kind) except -1:
     """Let a builder class be called without the detour through `type.__call__`."""
     set_vectorcall(kind, <void*>_construct)
     return 0
+
+
+def log(str message not None, /) -> None:
+    """Write to the "cudnnfe" logger at the DEBUG level."""
+    if logging_is_on():
+        _logger.debug("%s", message)
 
 
 def isLoggingEnabled() -> bool:
@@ -137,7 +144,7 @@ cdef class Builder:
         if type(value) is not kind:
             value = owner_of(value)
             if type(value) is not kind:
-                raise wrong_type(setter, f"a {kind.__name__}", value)
+                return _accept_twin(self, value, kind, setter)
         if (<BackendDescriptor>value)._ready:
             return value
         try:
@@ -158,3 +165,15 @@ cdef class Builder:
         if logging_is_on():
             _logger.debug("%s", built.describe())
         return built
+
+
+cdef object _accept_twin(Builder builder, value, type kind, str setter):
+    """Take a Descriptor as the built object that says the same."""
+    try:
+        twin = value._twin(setter) if isinstance(value, Scripted) else None
+    except cudnnException as error:
+        builder._defer(error)
+        return None
+    if type(twin) is not kind:
+        raise wrong_type(setter, f"a {kind.__name__}", value)
+    return twin

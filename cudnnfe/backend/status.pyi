@@ -8,3 +8,6 @@ def cudnnGetLastErrorString() -> str:
 
 def cudnnGetErrorString(status: cudnnStatus_t, /) -> str:
     """Return a status's name."""
+
+def status_of(error: Exception, /) -> cudnnStatus_t:
+    """Do what `as_status` does, for raw calls written in Python."""

@@ -27,3 +27,8 @@ def cudnnGetErrorString(status: cudnnStatus_t, /) -> str:
     """Return a status's name."""
     code = read_int(status, "cudnnGetErrorString")
     return known_status(code).name if known_status(code) == code else "CUDNN_UNKNOWN_STATUS"
+
+
+def status_of(error: Exception, /) -> cudnnStatus_t:
+    """Do what `as_status` does, for raw calls written in Python."""
+    return as_status(error)

@@ -2,6 +2,7 @@
 """OperationBuilder_v8. A setter fills a slot; ports.pyx says what each kind does with it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from typing_extensions import Self, disjoint_base
 
@@ -208,6 +209,9 @@ class OperationBuilder_v8(Builder):
 
     def setReshapeMode(self, mode: ReshapeMode_t | cudnnBackendReshapeMode_t, /) -> Self:
         """Set whether a reshape views the same memory, the default, or keeps the logical order."""
+
+    def _fill(self, ports: dict[Any, Any], /) -> Self:
+        """Fill ports by their names, with what `Operation_v8._ports` would return."""
 
     def build(self) -> Operation_v8:
         """Check the ports and finalize the operation in cuDNN."""

@@ -337,6 +337,25 @@ cdef class OperationBuilder_v8(Builder):
         """Set whether a reshape views the same memory, the default, or keeps the logical order."""
         return self._set_mode(p.RESHAPE_MODE, mode)
 
+    def _fill(self, dict ports not None, /) -> Self:
+        """Fill ports by their names, with what `Operation_v8._ports` would return."""
+        cdef Slot slot
+        for name, value in ports.items():
+            slot = <Slot><int>p.SLOT_NAMES.index(name)
+            if <int>slot >= <int>FIRST_ENUM:
+                self._set_mode(slot, value)
+            elif slot == p.SEED:
+                self.setSeed(value)
+            elif <int>slot >= <int>p.ALPHA:
+                self._set_factor(slot, value)
+            elif slot == p.PEER_STATS:
+                self._add_peers(name, tuple(value))
+            elif <int>slot >= <int>p.CONVOLUTION:
+                getattr(self, p.SETTERS[<int>slot])(value)
+            else:
+                self._connect(slot, value)
+        return self
+
     def build(self) -> Operation_v8:
         """Check the ports and finalize the operation in cuDNN."""
         cdef Operation_v8 built = Operation_v8.__new__(Operation_v8)

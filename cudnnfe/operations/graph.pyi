@@ -85,3 +85,6 @@ class OperationGraphBuilder_v8(Builder):
 
     def build(self) -> OperationGraph_v8:
         """Check the uids and finalize the graph in cuDNN."""
+
+def uid_of(key: Any, where: str) -> int:
+    """Read a tensor or a uid."""

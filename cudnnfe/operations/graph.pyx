@@ -17,6 +17,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..backend.errors import BadParamError, VersionError
+from ..backend.scripted import Scripted
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -39,6 +40,8 @@ cpdef int64_t uid_of(key, str where) except? -1:
     """Read a tensor or a uid."""
     if type(key) is not Tensor_v8:
         key = owner_of(key)
+        if type(key) is not int and type(key) is not str and isinstance(key, Scripted):
+            key = key._twin(where) or key
     return (<Tensor_v8>key).f.uid if type(key) is Tensor_v8 else read_uid(key, where)
 
 
@@ -93,6 +96,9 @@ cdef class OperationGraph_v8(BackendDescriptor):
                 elif port.slot == PEER_STATS and connected is not None:
                     for tensor in connected:
                         self._enlist(tensor)
+            if operation._kind.script is not None:
+                for tensor in operation._kind.script.tensors():
+                    self._enlist(tensor)
         if state.gate_version < 90000 and type(self._target) is not NativeHandle:
             raise VersionError("a graph with no handle, and so no GPU,", 90000, state.gate_version)
         return 0

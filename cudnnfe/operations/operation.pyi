@@ -3,9 +3,11 @@
 
 from typing import Any, Final, final
 
+from ..backend import enums
 from ..backend.descriptor import BackendDescriptor
 from ..descriptors.tensor import Tensor_v8
 from .ports import Kind
+from .script import Script
 
 @final
 class Operation_v8(BackendDescriptor):
@@ -13,6 +15,7 @@ class Operation_v8(BackendDescriptor):
 
     _kind: Final[Kind]
 
+    def _attributes(self) -> dict[enums.cudnnBackendAttributeName_t, Any]: ...
     def _ports(self) -> dict[str, Any]:
         """Return what each port holds, by the port's name."""
 
@@ -25,8 +28,11 @@ class Operation_v8(BackendDescriptor):
     def getTag(self) -> str:
         """Return the name that the operation gives to graph and plan tags, such as "ConvFwd"."""
 
-    def getOutputTensor(self) -> Tensor_v8 | None:
+    def getOutputTensor(self) -> Tensor_v8 | Any:
         """Return a matmul's C matrix, or what `setyDesc` was given, or else None."""
 
     def getFeatureVector(self) -> list[int]:
         """Return the numbers that identify a convolution. Other kinds have none."""
+
+def scripted_operation(native: BackendDescriptor, script: Script, /) -> Operation_v8:
+    """Return an operation that stands for a finalized descriptor which no builder can make."""

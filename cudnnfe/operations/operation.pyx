@@ -16,6 +16,7 @@ from typing import Any
 
 from ..backend import enums, frontend_enums
 from .features import convolution_features
+from .script import Script
 
 # For each enum slot, in the order of Slot.
 SLOT_CHOICES = (
@@ -135,10 +136,17 @@ cdef class Operation_v8(BackendDescriptor):
         setters = ", ".join({port.setter: None for port in missing})
         return f"{self._label()}, which lacks its {names}: call {setters}"
 
+    def _attributes(self) -> dict[enums.cudnnBackendAttributeName_t, Any]:
+        if _script(self) is not None:
+            return dict(_script(self).attributes)
+        return BackendDescriptor._attributes(self)
+
     def _ports(self) -> dict[str, Any]:
         """Return what each port holds, by the port's name."""
         cdef Port port
         cdef Choices choices
+        if _script(self) is not None:
+            return dict(_script(self).ports)
         held = {}
         for port in self._kind.ports if self._kind is not None else ():
             if <int>port.slot >= <int>FIRST_ENUM:
@@ -155,6 +163,8 @@ cdef class Operation_v8(BackendDescriptor):
 
     def _tensors(self, bint written) -> dict[str, Tensor_v8]:
         """Return the single tensors that the operation writes, or those that it reads."""
+        if _script(self) is not None:
+            return dict(_script(self).written if written else _script(self).read)
         return {
             port.name: self._connected(port)
             for port in (self._kind.ports if self._kind is not None else ())
@@ -174,6 +184,8 @@ cdef class Operation_v8(BackendDescriptor):
 
     def getOutputTensor(self) -> Tensor_v8 | Any:
         """Return a matmul's C matrix, or what `setyDesc` was given, or else None."""
+        if _script(self) is not None:
+            return next(iter(_script(self).written.values()), None)
         return self._at(p.C_MATRIX if self._at(p.MATMUL) is not None else p.Y)
 
     def getFeatureVector(self) -> list[int]:
@@ -183,6 +195,20 @@ cdef class Operation_v8(BackendDescriptor):
         return convolution_features(DESCRIPTOR_TYPES.member(self._type), self._ports())
 
 
+cdef object _script(Operation_v8 operation):
+    return None if operation._kind is None else operation._kind.script
+
+
+def scripted_operation(BackendDescriptor native not None, script: Script, /) -> Operation_v8:
+    """Return an operation that stands for a finalized descriptor which no builder can make."""
+    cdef Operation_v8 operation = Operation_v8.__new__(Operation_v8)
+    operation._kind = Kind(f"scripted {script.tag}", script.tag, native._type)
+    operation._kind.script = script._replace(owner=native)
+    operation._generation = -1  # which never comes, so the descriptor is left to its owner
+    operation._desc, operation._type, operation._ready = native._desc, native._type, True
+    return operation
+
+
 cdef str _shown(value):
     if type(value) is Tensor_v8:
         return f"{(<Tensor_v8>value)._label()} {value.getDataType().name} {value.getDim()}"
@@ -190,4 +216,4 @@ cdef str _shown(value):
         return value.describe()
     if isinstance(value, tuple):
         return ", ".join([_shown(each) for each in value])
-    return getattr(value, "name", None) or f"{value:g}"
+    return f"{value:g}" if type(value) is float else getattr(value, "name", None) or str(value)

@@ -42,6 +42,7 @@ cdef class Kind:
     cdef readonly str tag
     cdef readonly int descriptor_type
     cdef readonly tuple ports
+    cdef readonly object script  # in place of ports, the Script of an operation with no builder
     cdef unsigned long long slots  # a bit for each slot that a port of this kind reads
 
 

@@ -11,10 +11,15 @@ from typing_extensions import Self
 
 @final
 class Port:
-    """One attribute of an operation. Exactly one of `slot` and `alias` must be filled."""
+    """One attribute of an operation. Exactly one of `slot` and `alias` must be filled.
+
+    A port with `needed` is optional to C++ and to some cuDNN versions, so cuDNN has the last
+    word. When it refuses, `needed(ports)` tells whether to blame this port for being empty.
+    """
 
     attribute: Final[int]
     optional: Final[bool]
+    needed: Final[Any]
     output: Final[bool]
     since: Final[int]
 
@@ -24,6 +29,7 @@ class Port:
         attribute: int,
         *,
         optional: Any = False,
+        needed: Any = None,
         output: Any = False,
         alias: Any = ...,
         since: Any = 0,
@@ -44,8 +50,15 @@ class Kind:
     tag: Final[str]
     descriptor_type: Final[int]
     ports: Final[tuple[Any, ...]]
+    script: Final[Any]
 
     def __new__(cls, name: str, tag: str, descriptor_type: int, *ports: Any) -> Self: ...
 
+def _always(ports: dict[Any, Any]) -> bool: ...
+def _training(ports: dict[Any, Any]) -> bool: ...
+def _inference(ports: dict[Any, Any]) -> bool: ...
+def _batch_training(ports: dict[Any, Any]) -> bool: ...
+def _with_bias(ports: dict[Any, Any]) -> bool: ...
+def _centred(ports: dict[Any, Any]) -> bool: ...
 def kinds() -> tuple[Kind, ...]:
     """Return the 16 kinds."""

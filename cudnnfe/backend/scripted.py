@@ -1,0 +1,11 @@
+"""What the builders know of `Descriptor`, which is defined after them."""
+
+from typing import Any
+
+
+class Scripted:
+    """A descriptor that was filled in attribute by attribute."""
+
+    def _twin(self, where: str) -> Any:
+        """Return the built object that says the same, or None if this type has none."""
+        raise NotImplementedError

@@ -1,0 +1,64 @@
+"""Execute with a plan or a variant pack that is a Descriptor."""
+
+from typing import Any
+
+from ..backend.enums import cudnnBackendAttributeName_t as Attribute
+from ..backend.errors import BadParamError, throwing
+from ..backend.handle import Handle
+from ..execution.pack import VariantPackBuilder_v8
+from ..execution.plan import ExecutionPlan_v8
+from .attributes import TYPES, row_of, short_name
+from .descriptor import Descriptor, finalized_type, signature_of
+from .elements import wrong_type
+from .launch import checked_pack, launch, plan_over
+from .native import address_of, unwrapped
+from .pointers import is_scalar
+
+_WHERE = "cudnnBackendExecute"
+
+
+def _of_type(value: Any, name: str) -> Any:
+    value = unwrapped(value)
+    if (given := finalized_type(value, _WHERE)) is not TYPES[name]:
+        raise BadParamError(f"{_WHERE} was given {short_name(given)} in place of {name}")
+    return value
+
+
+def _built_plan(plan: Any) -> ExecutionPlan_v8:
+    if isinstance(plan, Descriptor):
+        with plan._lock:
+            plan = plan._built = plan._built or plan_over(plan._native, *signature_of(plan))
+    built: ExecutionPlan_v8 = plan
+    return built
+
+
+def _execute_overridden(
+    handle: Handle, plan: ExecutionPlan_v8, pack: Descriptor, data: dict[int, Any], workspace: Any
+) -> None:
+    """The arrays need not have the graph's sizes, so only their addresses are checked."""
+    data = {uid: v if is_scalar(v) else address_of(v, _WHERE) for uid, v in data.items()}
+    checked = checked_pack(handle, plan, data, workspace)
+    merged = Descriptor(pack.type)
+    for attribute, items in (pack._values | checked._attributes()).items():
+        merged.set(attribute, items)
+    plan.retain_on_capturing_stream(handle._stream_in_use)
+    launch(handle, plan, merged.finalize()._native)
+
+
+@throwing()
+def execute_scripted(handle: Handle, plan: Any, pack: Any) -> None:
+    """Queue a plan on the handle's stream, with the checks that built plans and packs get."""
+    if not isinstance(handle, Handle):
+        raise wrong_type(_WHERE, "a Handle", handle)
+    plan, pack = _built_plan(_of_type(plan, "EXECUTION_PLAN")), _of_type(pack, "VARIANT_PACK")
+    if not isinstance(pack, Descriptor):
+        return plan.execute(handle, pack)
+    ports = {row_of(attribute).port: items for attribute, items in pack._values.items()}
+    data = dict(zip(ports["unique_ids"], ports["data_pointers"], strict=True))
+    (workspace,) = ports.get("workspace", (None,))
+    if pack._values.get(Attribute.CUDNN_ATTR_VARIANT_PACK_OVERRIDE_UNIQUE_IDS):
+        return _execute_overridden(handle, plan, pack, data, 0 if workspace is None else workspace)
+    if pack._built is None:
+        builder = VariantPackBuilder_v8().setDataPointers(data)
+        pack._built = builder.setWorkspacePointer(workspace).build()
+    return plan.execute(handle, pack._built)

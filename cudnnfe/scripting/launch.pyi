@@ -1,0 +1,25 @@
+# Generated from launch.pyx by `make stubs`. Do not edit.
+"""Plans and graphs that stand for scripted ones, so that executing them is checked as usual."""
+
+from typing import Any
+
+from ..backend.descriptor import BackendDescriptor
+from ..backend.handle import Handle
+from ..execution.plan import ExecutionPlan_v8
+from ..operations.graph import OperationGraph_v8
+
+def outline(operations: tuple[Any, ...], target: Any, /) -> OperationGraph_v8:
+    """Return a graph of built operations that knows its tensors, and that cuDNN never sees."""
+
+def plan_over(
+    native: BackendDescriptor, parameters: list[Any], tensors: dict[Any, Any], /
+) -> ExecutionPlan_v8:
+    """Return a plan that executes a finalized plan descriptor."""
+
+def checked_pack(
+    handle: Handle, plan: ExecutionPlan_v8, values: dict[Any, Any], workspace: Any, /
+) -> BackendDescriptor:
+    """Check addresses and scalars against a plan, and return them as cuDNN takes them."""
+
+def launch(handle: Handle, plan: ExecutionPlan_v8, pack: BackendDescriptor, /) -> None:
+    """Queue a plan on the handle's stream, with a pack that has been checked."""
