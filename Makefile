@@ -2,6 +2,11 @@
 CUDA ?= cu12
 PYTHON ?= python3
 
+# The tests compare with PyTorch's CPU build, from a local wheel or from PyTorch's own index.
+# PyPI's build would bring a second cuDNN, which overwrites ours.
+TORCH := torch==2.13.0
+TORCH_CPU_INDEX := https://download.pytorch.org/whl/cpu
+
 VENV := .venv
 BIN := $(VENV)/bin
 CYTHON_SOURCES := $(shell find cudnnfe include -name '*.pyx' -o -name '*.pxd')
@@ -58,6 +63,9 @@ $(INSTALLED): pyproject.toml | $(BIN)/python
 
 $(CHECKERS): pyproject.toml | $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --group test --group lint
+	$(BIN)/python -m pip install --quiet --no-deps --no-index $(TORCH) 2>/dev/null || \
+	    $(BIN)/python -m pip install --quiet --no-deps --index-url $(TORCH_CPU_INDEX) $(TORCH)
+	$(BIN)/python -m pip install --quiet $(TORCH)
 	touch $@
 
 # Installing builds too, but only after make has read the stamp's time. So look again.

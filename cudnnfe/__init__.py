@@ -5,6 +5,7 @@ C++ lacks are our additions. cuDNN is loaded on first use, not on import.
 """
 
 from . import testing
+from .backend.builder import isLoggingEnabled
 from .backend.cuda import device_count
 from .backend.descriptor import BackendDescriptor, ManagedOpaqueDescriptor
 from .backend.device import DeviceProperties
@@ -24,6 +25,7 @@ from .backend.fraction import cudnnFraction_t
 from .backend.frontend_enums import *  # noqa: F403
 from .backend.handle import Handle
 from .backend.library import cudnnGetVersion, get_backend_version
+from .backend.naming import to_string
 from .backend.status import cudnnGetErrorString, cudnnGetLastErrorString
 from .descriptors.convolution import ConvDesc_v8, ConvDescBuilder_v8
 from .descriptors.matmul import MatMulDesc_v8, MatMulDescBuilder_v8
@@ -38,16 +40,28 @@ from .descriptors.rng import RngDesc_v8, RngDescBuilder_v8
 from .descriptors.tensor import Tensor_v8, TensorBuilder_v8
 from .engines.config import EngineConfig_v8, EngineConfigBuilder_v8
 from .engines.engine import Engine_v8, EngineBuilder_v8
+from .engines.errata import check_errata, load_from_config
+from .engines.fallback import (
+    EngineFallbackList_v8,
+    EngineFallbackListBuilder_v8,
+    get_fallback_engine_list,
+)
+from .engines.filters import AllowAll, filter, hasBehaviorNote, hasNumericalNote
 from .engines.heuristics import EngineHeuristics_v8, EngineHeuristicsBuilder_v8
+from .engines.listing import get_heuristics_list
 from .execution.device_array import DeviceArray
 from .execution.kernel_cache import KernelCache
 from .execution.pack import VariantPack_v8, VariantPackBuilder_v8
 from .execution.plan import ExecutionPlan_v8, cudnnBackendExecute
 from .execution.plan_builder import ExecutionPlanBuilder_v8
 from .execution.planning import build_plan
+from .execution.reorder import cudnnReorderFilterAndBiasInt8x32
 from .operations.builder import OperationBuilder_v8
 from .operations.graph import MAX_OPGRAPH_OPS, OperationGraph_v8, OperationGraphBuilder_v8
 from .operations.operation import Operation_v8
+from .scripting import *  # noqa: F403
+from .tuning.cache import ExecutionPlanCache_v1, ExecutionPlanCache_v2
+from .tuning.find import CudnnFindSamplingTechnique, EngineConfigGenerator, time_sorted_plan
 
 __version__ = "0.1.0"
 
@@ -84,3 +98,9 @@ ExecutionPlan = ExecutionPlan_v8
 ExecutionPlanBuilder = ExecutionPlanBuilder_v8
 VariantPack = VariantPack_v8
 VariantPackBuilder = VariantPackBuilder_v8
+EngineFallbackList = EngineFallbackList_v8
+EngineFallbackListBuilder = EngineFallbackListBuilder_v8
+EngineHeuristicsBuilde = EngineHeuristicsBuilder_v8  # misspelt in C++ too
+ExecutionPlanCache = ExecutionPlanCache_v2
+EngineConfigList = list[EngineConfig_v8]
+executionPlans_t = list[ExecutionPlan_v8]

@@ -93,5 +93,6 @@ def read_release(version: int, url: str, cache: Path) -> Release:
 
 def read_releases(cache: Path) -> list[Release]:
     """Read every release, oldest first."""
+    urls = wheel_urls()
     with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(lambda item: read_release(*item, cache), sorted(wheel_urls().items())))
+        return list(pool.map(lambda version: read_release(version, urls[version], cache), sorted(urls)))

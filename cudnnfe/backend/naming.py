@@ -13,3 +13,10 @@ def named(enum: type[E], number: int) -> E:
     except ValueError:
         return cast("E", number)
     return cast("E", number) if member.name.endswith(("_COUNT", "_COUNTS")) else member
+
+
+def to_string(value: IntEnum, /) -> str:
+    """Return the C name of a status, a note, a distribution or any other constant."""
+    if not isinstance(value, IntEnum):
+        raise TypeError(f"to_string wants one of cuDNN's constants, not {type(value).__name__}")
+    return value.name

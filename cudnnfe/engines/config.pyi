@@ -40,3 +40,6 @@ class EngineConfigBuilder_v8(Builder):
 
     def build(self) -> EngineConfig_v8:
         """Finalize the config in cuDNN."""
+
+def config_of(value: object, where: str) -> EngineConfig_v8:
+    """Take a config, or its raw descriptor."""

@@ -4,9 +4,11 @@ cimport cudnn_enums as c
 cimport cython
 from libc.stdint cimport int64_t
 
+from ..backend.arguments cimport wrong_type
 from ..backend.builder cimport Builder
 from ..backend.descriptor cimport (
-    Sink, fetch_descriptors, fetch_enums, fetch_int, put, put_descriptor, put_descriptors, put_int
+    Sink, fetch_descriptors, fetch_enums, fetch_int, owner_of, put, put_descriptor, put_descriptors,
+    put_int
 )
 from ..operations.graph cimport finalize_for
 from .engine cimport MAX_KNOBS, Knob, knob_type_of
@@ -100,6 +102,14 @@ cdef class EngineConfig_v8(BackendDescriptor):
     def getTag(self) -> str:
         """Return the graph's tag. A config from the heuristics has none, as in C++."""
         return self._tag
+
+
+def config_of(value: object, str where) -> EngineConfig_v8:
+    """Take a config, or its raw descriptor."""
+    value = owner_of(value)
+    if type(value) is not EngineConfig_v8:
+        raise wrong_type(where, "an engine config", value)
+    return value
 
 
 @cython.no_gc

@@ -59,8 +59,8 @@ def _unseal(text: str | bytes, source: str) -> tuple[dict[str, Any], dict[str, A
 
 
 def _check_outline(value: Any, outline: Any, place: str) -> None:
-    kind = outline if isinstance(outline, type) else type(outline)
-    if type(value) is not kind or value == []:
+    kind: Any = outline if isinstance(outline, type) else type(outline)
+    if type(value) is not kind or (kind is list and not value):
         raise BadParamError(f"the text is not a whole plan: {place} is {value!r:.40}")
     if isinstance(outline, list):
         for index, item in enumerate(value):

@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..backend.arguments import show_uid
-from ..backend.errors import BadParamError, NotSupportedError, throwing
+from ..backend.errors import BadParamError, NotSupportedError, error_for, throwing
 from ..backend.frontend_enums import TensorReordering_t
 from ..backend.handle import Handle
+from ..backend.status import cudnnGetLastErrorString
+from ..descriptors.convolution import ConvDesc_v8
 from ..descriptors.tensor import Tensor_v8
 from ..execution.device_array import DeviceArray
 from ..execution.layout import parameters_of
 from ..execution.plan import ExecutionPlan_v8
+from ..execution.reorder import cudnnReorderFilterAndBiasInt8x32
 from ..operations.graph import OperationGraph_v8, uid_of
 from ..reference.evaluation import Program
 from ..reference.inputs import draw
@@ -62,6 +65,9 @@ class Trial:
             self.values[uid] = buffer.array.address + buffer.start if buffer.start else buffer.array
             if uid in self.inputs and uid not in self._written:
                 buffer.write(self.inputs[uid])
+        for step in self._program.steps:
+            if "convolution" in step.ports and "w" in step.reads:
+                self._reorder_filter(handle, step.reads["w"], step.ports["convolution"])
         self._partial = self._partly_written()
         self.reset()
 
@@ -99,6 +105,19 @@ class Trial:
             for buffer in group:
                 buffer.array = array
         return buffers
+
+    def _reorder_filter(self, handle: Handle, weights: Tensor_v8, convolution: ConvDesc_v8) -> None:
+        if weights._reordering is TensorReordering_t.INT8x32:
+            plain = self.values[weights.getId()]
+            self.values[weights.getId()] = new = DeviceArray(
+                plain.shape, np.uint8, device=handle.device
+            )
+            status = cudnnReorderFilterAndBiasInt8x32(
+                handle, weights, convolution, plain, new, None, None
+            )
+            if status:
+                raise error_for(status, cudnnGetLastErrorString())
+            handle.synchronize()
 
     def _offsets(self, tensor: Tensor_v8) -> Array | None:
         """Return a ragged tensor's offsets. Unless they were given, its entries are all whole."""

@@ -62,6 +62,24 @@ class Run:
         self.compare(trial, plan, where)
         return trial
 
+    def pack(self, values: Mapping[int, Any], workspace_bytes: int) -> fe.VariantPack:
+        """Build the variant pack for a trial's values, with a workspace."""
+        return (
+            fe.VariantPackBuilder()
+            .setWorkspacePointer(fe.DeviceArray(workspace_bytes, "uint8"))
+            .setDataPointers(len(values), list(values.values()))
+            .setUids(len(values), list(values))
+            .build()
+        )
+
+    def check_as_in_cpp(self, graph: fe.OperationGraph, plan: fe.ExecutionPlan) -> None:
+        """Run a plan through a variant pack and the raw call, and compare it with NumPy."""
+        trial = fe.testing.Trial(graph, self.handle)
+        pack = self.pack(trial.values, plan.getWorkspaceSize())
+        status = fe.cudnnBackendExecute(self.handle, plan.get_raw_desc(), pack.get_raw_desc())
+        fe.throw_if(status != fe.CUDNN_STATUS_SUCCESS, fe.cudnnGetLastErrorString(), status)
+        self.compare(trial, plan)
+
     def compare(
         self, trial: fe.testing.Trial, plan: fe.ExecutionPlan, where: Inputs = None
     ) -> None:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,3 +97,12 @@ def test_a_loaded_plan_runs_and_still_checks_its_arguments(conv, handle):
     np.testing.assert_array_equal(conv.values["y"].to_numpy(), conv.y)
     with pytest.raises(fe.BadParamError, match="'x'"):
         plan.execute(handle, conv.values | {"x": conv.values["w"]})
+
+
+def test_the_frozen_example_of_format_1_opens(load):
+    text = (Path(__file__).parents[1] / "data" / "plan_text_v1.json").read_text()
+    if fe.cudnnGetVersion() == 91900:
+        assert load(text).getTag().startswith("eng")
+    else:  # the seal is checked before the version
+        with pytest.raises(fe.NotSupportedError, match=r"from cuDNN 9\.19\.0"):
+            load(text)
