@@ -144,7 +144,8 @@ def cudnnBackendGetAttribute(
         return len(items[:room] if room else items), items[:room]
 
     status, answer = _attempt(call)
-    return status, *(answer or (0, []))
+    count, values = answer or (0, [])
+    return status, count, values
 
 
 def cudnnBackendDestroyDescriptor(descriptor: Any, /) -> cudnnStatus_t:

@@ -6,9 +6,10 @@ from typing import Any
 
 from ..backend.enums import cudnnBackendAttributeName_t as Attribute
 from ..backend.enums import cudnnBackendDescriptorType_t as Type
-from ..backend.errors import BadParamError, VersionError
+from ..backend.errors import BadParamError, NotSupportedError, VersionError
 from ..backend.library import get_backend_version
 from .attributes import row_of, short_name
+from .lineage import values_of
 
 Ports = dict[str, tuple[Any, ...]]
 _MAX_ELEMENTS = 2**63 // 256  # in bits, of the widest type
@@ -54,7 +55,24 @@ def _tensor(ports: Ports) -> str | None:
     return None if ports["byte_alignment"][0] > 0 else "its alignment must be positive"
 
 
+def _concat(ports: Ports) -> str | None:
+    (axis,), (index,) = ports.get("axis", (0,)), ports.get("inplace_index", (-1,))
+    ranks = {_rank(tensor) for tensor in ports["input"] + ports["output"]}
+    if len(ranks) > 1 or not 0 <= axis < min(ranks):
+        return f"its tensors must all have the same number of axes, and among them axis {axis}"
+    return None if -1 <= index < len(ports["input"]) else f"there is no input {index}"
+
+
+def _rank(tensor: Any) -> int:
+    return len(values_of(tensor)[Attribute.CUDNN_ATTR_TENSOR_DIMENSIONS])
+
+
 def _graph(ports: Ports) -> None:
+    if "mode" in ports and not ports["mode"][0].name.endswith("_AUTO"):
+        raise NotSupportedError(
+            "cuDNN does not check CUDNN_ATTR_OPERATIONGRAPH_MODE, and crashes if it is wrong: "
+            "leave it at AUTO"
+        )
     if "handle" not in ports and get_backend_version() < 90000:
         raise VersionError("a graph with no handle, and so no GPU,", 90000, get_backend_version())
 
@@ -83,6 +101,7 @@ def _pack(ports: Ports) -> str | None:
 
 _RULES: dict[str, Callable[[Ports], str | None]] = {
     "TENSOR": _tensor,
+    "OPERATION_CONCAT": _concat,
     "OPERATIONGRAPH": _graph,
     "EXECUTION_PLAN": _plan,
     "VARIANT_PACK": _pack,

@@ -16,11 +16,11 @@ from ..backend.frontend_enums import DescriptorType_t
 from ..backend.handle import Handle
 from ..backend.scripted import Scripted
 from ..execution.layout import Parameter, parameters_of
-from ..operations.graph import OperationGraph_v8
 from . import elements, pointers, reading, twins
 from .attributes import TYPES, Row, row_of, short_name
 from .checks import check
 from .launch import outline
+from .lineage import graph_of, lineage, target_of, values_of
 from .native import Native, address_of, type_of, unwrapped
 
 if TYPE_CHECKING:
@@ -30,8 +30,7 @@ _DESCRIPTOR, _TEXT = Element.CUDNN_TYPE_BACKEND_DESCRIPTOR, Element.CUDNN_TYPE_C
 _POINTER, _HANDLE = Element.CUDNN_TYPE_VOID_PTR, Element.CUDNN_TYPE_HANDLE
 _GRAPH = Type.CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR
 _NOT_FINALIZED = cudnnStatus_t.CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED
-# The ports that lead from a plan back to its graph.
-_LINEAGE = ("engine_config", "engine", "operation_graph")
+_ONE_AT_A_TIME = RLock()  # the heuristics of mode B are not safe in two threads
 # The descriptors that cuDNN makes up. Any other is read back as the object that was set.
 _MADE_UP = (
     *("results", "engine_config", "engine", "knob_choices"),
@@ -95,7 +94,8 @@ class Descriptor(Scripted):
                 raise BadParamError(f"{self._label()} is already finalized")
             check(self._type, self._values)
             try:
-                self._native.finalize(target_of(self))
+                with _ONE_AT_A_TIME if self._type is TYPES["ENGINEHEUR"] else self._lock:
+                    self._native.finalize(target_of(self))
             except cudnnException:
                 self._native = self._replayed(self._values, self._elements)
                 raise
@@ -266,41 +266,11 @@ def element_for(row: Row, given: Any) -> Element:
     return element
 
 
-def values_of(source: Any) -> twins.Values:
-    """Return what was set on a Descriptor or a built object."""
-    return source._values if isinstance(source, Descriptor) else source._attributes()
-
-
-def _lineage(source: Any) -> list[Any]:
-    """List a descriptor and those that it came from, back to the graph."""
-    chain = [source]
-    while True:
-        last = chain[-1]
-        parent = getattr(last, "_source", None) or getattr(last, "_graph", None)
-        held = (items[0] for key, items in values_of(last).items() if row_of(key).port in _LINEAGE)
-        if (parent := parent or next(held, None)) is None:
-            return chain
-        chain.append(parent)
-
-
-def target_of(source: Any) -> Any:
-    """Return the native handle or the device that a descriptor is for, or None."""
-    targets = (getattr(each, "_target", None) for each in _lineage(source))
-    return next((each for each in targets if each is not None), None)
-
-
-def graph_of(source: Any) -> Any:
-    """Return the graph that a descriptor came from, or None."""
-    last = _lineage(source)[-1]
-    is_graph = isinstance(last, OperationGraph_v8) or getattr(last, "_type", None) is _GRAPH
-    return last if is_graph else None
-
-
 def signature_of(plan: Any) -> tuple[list[Parameter], dict[int, Any]]:
     """Return the tensors that a plan takes, and its graph's tensors by uid."""
     if (graph := _as_built(graph_of(plan))) is not None:
         return parameters_of(graph), graph._tensors
-    for each in _lineage(plan):
+    for each in lineage(plan):
         if isinstance(each, Descriptor) and each._loaded:
             return each._loaded, {}
         if hasattr(each, "_signature"):

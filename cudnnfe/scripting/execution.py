@@ -25,10 +25,11 @@ def _of_type(value: Any, name: str) -> Any:
 
 
 def _built_plan(plan: Any) -> ExecutionPlan_v8:
-    if isinstance(plan, Descriptor):
-        with plan._lock:
-            plan = plan._built = plan._built or plan_over(plan._native, *signature_of(plan))
-    built: ExecutionPlan_v8 = plan
+    if isinstance(plan, ExecutionPlan_v8):
+        return plan
+    with plan._lock:
+        built: ExecutionPlan_v8 = plan._built or plan_over(plan._native, *signature_of(plan))
+        plan._built = built
     return built
 
 
@@ -52,13 +53,15 @@ def execute_scripted(handle: Handle, plan: Any, pack: Any) -> None:
         raise wrong_type(_WHERE, "a Handle", handle)
     plan, pack = _built_plan(_of_type(plan, "EXECUTION_PLAN")), _of_type(pack, "VARIANT_PACK")
     if not isinstance(pack, Descriptor):
-        return plan.execute(handle, pack)
+        plan.execute(handle, pack)
+        return
     ports = {row_of(attribute).port: items for attribute, items in pack._values.items()}
     data = dict(zip(ports["unique_ids"], ports["data_pointers"], strict=True))
     (workspace,) = ports.get("workspace", (None,))
     if pack._values.get(Attribute.CUDNN_ATTR_VARIANT_PACK_OVERRIDE_UNIQUE_IDS):
-        return _execute_overridden(handle, plan, pack, data, 0 if workspace is None else workspace)
+        _execute_overridden(handle, plan, pack, data, 0 if workspace is None else workspace)
+        return
     if pack._built is None:
         builder = VariantPackBuilder_v8().setDataPointers(data)
         pack._built = builder.setWorkspacePointer(workspace).build()
-    return plan.execute(handle, pack._built)
+    plan.execute(handle, pack._built)

@@ -13,6 +13,8 @@ from ..operations.graph cimport finalize_for
 
 from typing import Any
 
+from ..backend.errors import NotSupportedError
+
 cdef enum:
     WIDEST_ELEMENT = 16  # a fraction
     SPARE_ELEMENTS = 64  # cuDNN reads and writes some attributes whole, whatever the count
@@ -27,6 +29,8 @@ cdef class Native(BackendDescriptor):
     cdef list kept
 
     def __cinit__(self, int descriptor_type, str name not None):
+        if descriptor_type == c.CUDNN_BACKEND_INTERMEDIATE_INFO_DESCRIPTOR:
+            raise NotSupportedError("cuDNN declares INTERMEDIATE_INFO descriptors but makes none")
         self.name, self.kept = name, []
         self._allocate(descriptor_type)
 

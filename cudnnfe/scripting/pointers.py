@@ -80,7 +80,7 @@ def pack_pointers(
         return 1, _vector(b"".join(rows), kept)
     addresses = []
     for item in _literals(attribute, values) if attribute in LITERALS else items:
-        target = struct.pack("d", item) if type(item) is float else item
+        target: Any = struct.pack("d", item) if type(item) is float else item
         if is_scalar(target) or type(target) is bytes:
             data = target if type(target) is bytes else target.tobytes()
             target = data.ljust(_WIDEST_SCALAR, b"\0")

@@ -1,0 +1,41 @@
+"""What a Descriptor or a built object holds, and the graph and the GPU that it came from."""
+
+from typing import Any
+
+from ..backend.descriptor import BackendDescriptor
+from ..backend.enums import cudnnBackendAttributeName_t as Attribute
+from ..operations.graph import OperationGraph_v8
+from .attributes import TYPES, row_of
+
+# The ports that lead from a plan back to its graph.
+_LINEAGE = ("engine_config", "engine", "operation_graph")
+
+
+def values_of(source: Any) -> dict[Attribute, tuple[Any, ...]]:
+    """Return what was set on a Descriptor or a built object."""
+    return source._attributes() if isinstance(source, BackendDescriptor) else dict(source._values)
+
+
+def lineage(source: Any) -> list[Any]:
+    """List a descriptor and those that it came from, back to the graph."""
+    chain = [source]
+    while True:
+        last = chain[-1]
+        parent = getattr(last, "_source", None) or getattr(last, "_graph", None)
+        held = (items[0] for key, items in values_of(last).items() if row_of(key).port in _LINEAGE)
+        if (parent := parent or next(held, None)) is None:
+            return chain
+        chain.append(parent)
+
+
+def target_of(source: Any) -> Any:
+    """Return the native handle or the device that a descriptor is for, or None."""
+    targets = (getattr(each, "_target", None) for each in lineage(source))
+    return next((each for each in targets if each is not None), None)
+
+
+def graph_of(source: Any) -> Any:
+    """Return the graph that a descriptor came from, or None."""
+    last = lineage(source)[-1]
+    scripted = getattr(last, "_type", None) is TYPES["OPERATIONGRAPH"]
+    return last if scripted or isinstance(last, OperationGraph_v8) else None

@@ -1,0 +1,1 @@
+"""Describing tensors. These samples need no GPU."""
