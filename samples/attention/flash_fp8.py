@@ -131,7 +131,7 @@ def _forward_inputs(shape: Shape) -> dict[int, Any]:
     return {
         **{LENGTHS: lengths, QKV_OFFSETS: 3 * offsets, OUT_OFFSETS: offsets},
         **{SCALE: shape.features**-0.5, DROPOUT_SCALE: 1},
-        **{DESCALE_Q: 1.5, DESCALE_K: 0.75, DESCALE_V: 0.5},
+        **dict.fromkeys((DESCALE_Q, DESCALE_K, DESCALE_V), 1.25),  # the kernels read only Q's
         **{SCALE_P: 64, DESCALE_P: 1 / 64, SCALE_OUT: 32},
     }
 
@@ -148,10 +148,9 @@ def _execute(
     run: Run, shape: Shape, graph: fe.OperationGraph, plan: fe.ExecutionPlan, inputs: dict[int, Any]
 ) -> fe.testing.Trial:
     # These kernels insist that Q, K and V take turns in one buffer, and so do their gradients.
-    turn = shape.heads * shape.features
-    shared = {K: (Q, turn), V: (Q, 2 * turn)}
+    shared = shape.interleaving(Q, K, V, element_bytes=1)
     if SCALE_DQ in inputs:
-        shared |= {DK: (DQ, turn), DV: (DQ, 2 * turn)}
+        shared |= shape.interleaving(DQ, DK, DV, element_bytes=1)
     trial = fe.testing.Trial(graph, run.handle, inputs, shared=shared)
     # The transposed tensors are not virtual, yet nothing writes them: they are K's and V's memory.
     values = trial.values | {K_T: trial.values[K]}

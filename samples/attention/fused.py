@@ -38,7 +38,7 @@ def forward_graph(target: Target, shape: Shape, keep: float) -> fe.OperationGrap
     scores = mask_padding(g, scores, (q_lengths, kv_lengths), scalar(FILL, by_value=True), into=127)
     _, weights, total = exponentials(g, scores, (170, 171, 172, 173))
     stored = like(scores, P, HALF, virtual=False, tiled=True)
-    if keep == 1:  # given a probability of 1, this kernel drops everything
+    if keep == 1:
         p = g.pointwise(Mode.DIV, weights, total, into=stored)
     else:
         p = g.pointwise(Mode.DIV, weights, total, into=like(scores, 174, tiled=True))
@@ -83,6 +83,32 @@ def backward_graph(target: Target, shape: Shape) -> fe.OperationGraph:
     return g.graph(target)
 
 
+def _execute(
+    run: Run,
+    shape: Shape,
+    plan: fe.ExecutionPlan,
+    graph: fe.OperationGraph,
+    inputs: dict[int, ArrayLike],
+    probabilities: object = None,
+) -> fe.testing.Trial:
+    # These kernels take it for granted that K and V follow Q in one buffer, and dK and dV dQ.
+    shared = shape.interleaving(Q, K, V, element_bytes=2)
+    if graph.getTag().startswith("Reshape"):
+        shared |= shape.interleaving(DQ, DK, DV, element_bytes=2)
+    trial = fe.testing.Trial(graph, run.handle, inputs, shared=shared)
+    plan.execute(run.handle, trial.values | {P: probabilities or trial.values[P]})
+    run.handle.synchronize()
+    return trial
+
+
+def _check_small_forward(run: Run) -> tuple[fe.OperationGraph, fe.testing.Trial]:
+    graph = forward_graph(run.handle, SMALL, keep=1)
+    plan = fe.build_plan(graph)
+    trial = _execute(run, SMALL, plan, graph, _inputs(SMALL, MASKED))
+    run.compare(trial, plan)
+    return graph, trial
+
+
 @sample
 def attention_forward(run: Run) -> None:
     """Attention with padded sequences and dropout.
@@ -92,8 +118,8 @@ def attention_forward(run: Run) -> None:
     graph = forward_graph(run.target, RECORDED, KEEP)
     (plan,) = run.plan(graph)
     inputs = _inputs(RECORDED, MASKED) | {DROPOUT_SCALE: 1 / KEEP, V: np.ones(RECORDED, np.half)}
-    check_dropout(run, run.execute(graph, plan, inputs).result(OUT)[0])
-    run.check(forward_graph(run.handle, SMALL, keep=1), inputs=_inputs(SMALL, MASKED))
+    check_dropout(run, _execute(run, RECORDED, plan, graph, inputs).result(OUT)[0])
+    _check_small_forward(run)
 
 
 @sample
@@ -103,20 +129,18 @@ def attention_backward(run: Run) -> None:
     Fused, four matmuls and the softmax's gradient share each tile while it is on the chip.
     """
     graph = backward_graph(run.target, RECORDED)
-    run.execute(graph, run.plan(graph)[0], _inputs(RECORDED, 0) | {DROPOUT_SCALE: 1 / KEEP})
+    (plan,) = run.plan(graph)
+    _execute(run, RECORDED, plan, graph, _inputs(RECORDED, 0) | {DROPOUT_SCALE: 1 / KEEP})
 
     # Only the forward kernel can write P in its tiled order, so it runs first.
-    first = forward_graph(run.handle, SMALL, keep=1)
-    forward = run.check(first, inputs=_inputs(SMALL, MASKED))
-    given = forward.inputs
+    first, forward = _check_small_forward(run)
     inputs = _inputs(SMALL, 0) | {
         DROPOUT_SCALE: 1,
-        Q: given[Q],
-        K: given[K].swapaxes(2, 3),
-        V: given[V].swapaxes(2, 3),
-        P: fe.testing.evaluate(first, given)[P],
+        Q: forward.inputs[Q],
+        K: forward.inputs[K].swapaxes(2, 3),
+        V: forward.inputs[V].swapaxes(2, 3),
+        P: fe.testing.evaluate(first, forward.inputs)[P],
     }
     graph = backward_graph(run.handle, SMALL)
-    trial, plan = fe.testing.Trial(graph, run.handle, inputs), fe.build_plan(graph)
-    plan.execute(run.handle, trial.values | {P: forward.values[P]})
-    run.compare(trial, plan)
+    plan = fe.build_plan(graph)
+    run.compare(_execute(run, SMALL, plan, graph, inputs, forward.values[P]), plan)

@@ -32,6 +32,13 @@ class Shape(NamedTuple):
         token = interleaved * self.heads * self.features
         return [self.tokens * token, self.features, token, 1]
 
+    def interleaving(
+        self, first: int, second: int, third: int, *, element_bytes: int
+    ) -> dict[int, tuple[int, int]]:
+        """Say where in such a buffer, which is the first tensor's, the other two begin."""
+        turn = self.heads * self.features * element_bytes
+        return {second: (first, turn), third: (first, 2 * turn)}
+
 
 def _positions(g: Sketch, scores: fe.Tensor, first_uid: int) -> tuple[fe.Tensor, fe.Tensor]:
     return (

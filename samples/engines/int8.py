@@ -9,7 +9,7 @@ from .convolution import FORWARD, unpadded_convolution
 from .finding import find_fastest
 
 ONCE = fe.CudnnFindSamplingTechnique.CUDNN_FIND_SAMPLE_ONCE
-ERRATA = {"version": 1, "rules": [{"rule_id": "an example", "operation": "ConvFwd", "engine": 0}]}
+ERRATA = {"version": 1, "rules": [{"rule_id": "an example", "operation": "ConvFwd", "engine": 1}]}
 
 
 def vectorized(uid: str, dims: list[int], vector: int, *, reordered: bool = False) -> fe.Tensor:

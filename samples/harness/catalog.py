@@ -18,8 +18,8 @@ def sample(function: Sample) -> Sample:
 
 
 def all_samples() -> dict[str, Sample]:
-    """Import every subject's modules, and return the samples in that order."""
+    """Import every subject's modules, and return the samples by subject."""
     for module in pkgutil.walk_packages([str(Path(__file__).parent.parent)], "samples."):
         if module.name.count(".") > 1:
             import_module(module.name)
-    return _SAMPLES
+    return dict(sorted(_SAMPLES.items(), key=lambda item: item[1].__module__))

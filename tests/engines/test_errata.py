@@ -109,7 +109,8 @@ def test_no_file_is_false(path):
         ('{"rules": [3]}', r"rules\[0\] must be an object"),
         ('{"rules": [{"operation": "ConvFwd"}]}', r'rules\[0\]: "engine" must be'),
         ('{"rules": [{"operation": "x", "engine": 1, "input_shape": [1]}]}', "four sizes"),
-        ('{"a":' * 5000, "nests deeper"),
+        pytest.param('{"a":' * 99 + "1" + "}" * 99, "nests deeper", id="deep"),
+        pytest.param("[" * 10**6, "nests deeper", id="very deep"),
     ],
 )
 def test_a_malformed_file_names_the_place_and_changes_nothing(file, text, message):
