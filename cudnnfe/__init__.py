@@ -1,106 +1,33 @@
 """The builder API of NVIDIA's C++ cuDNN frontend, name for name.
 
 This is C++'s `cudnn_frontend::` namespace, with cuDNN's C constants. Names in snake_case that
-C++ lacks are our additions. cuDNN is loaded on first use, not on import.
-"""
+C++ lacks are our additions. These names and `cudnnfe.testing` are public; the subpackages are not.
 
-from . import testing
-from .backend.builder import isLoggingEnabled
-from .backend.cuda import device_count
-from .backend.descriptor import BackendDescriptor, ManagedOpaqueDescriptor
-from .backend.device import DeviceProperties
-from .backend.enums import *  # noqa: F403
-from .backend.errors import (
-    BadParamError,
-    ExecutionError,
-    InternalError,
-    LibraryError,
-    NotSupportedError,
-    VersionError,
-    cudnnException,
-    no_throw,
-    throw_if,
-)
-from .backend.fraction import cudnnFraction_t
-from .backend.frontend_enums import *  # noqa: F403
-from .backend.handle import Handle
-from .backend.library import cudnnGetVersion, get_backend_version
-from .backend.naming import to_string
-from .backend.status import cudnnGetErrorString, cudnnGetLastErrorString
-from .descriptors.convolution import ConvDesc_v8, ConvDescBuilder_v8
-from .descriptors.matmul import MatMulDesc_v8, MatMulDescBuilder_v8
-from .descriptors.pointwise import (
-    PointWiseDesc_v8,
-    PointWiseDescBuilder_v8,
-    get_pointwise_mode_port_count,
-)
-from .descriptors.reduction import ReductionDesc_v8, ReductionDescBuilder_v8
-from .descriptors.resample import ResampleDesc_v8, ResampleDescBuilder_v8
-from .descriptors.rng import RngDesc_v8, RngDescBuilder_v8
-from .descriptors.tensor import Tensor_v8, TensorBuilder_v8
-from .engines.config import EngineConfig_v8, EngineConfigBuilder_v8
-from .engines.engine import Engine_v8, EngineBuilder_v8
-from .engines.errata import check_errata, load_from_config
-from .engines.fallback import (
-    EngineFallbackList_v8,
-    EngineFallbackListBuilder_v8,
-    get_fallback_engine_list,
-)
-from .engines.filters import AllowAll, filter, hasBehaviorNote, hasNumericalNote
-from .engines.heuristics import EngineHeuristics_v8, EngineHeuristicsBuilder_v8
-from .engines.listing import get_heuristics_list
-from .execution.device_array import DeviceArray
-from .execution.kernel_cache import KernelCache
-from .execution.pack import VariantPack_v8, VariantPackBuilder_v8
-from .execution.plan import ExecutionPlan_v8, cudnnBackendExecute
-from .execution.plan_builder import ExecutionPlanBuilder_v8
-from .execution.planning import build_plan
-from .execution.reorder import cudnnReorderFilterAndBiasInt8x32
-from .operations.builder import OperationBuilder_v8
-from .operations.graph import MAX_OPGRAPH_OPS, OperationGraph_v8, OperationGraphBuilder_v8
-from .operations.operation import Operation_v8
-from .scripting import *  # noqa: F403
-from .tuning.cache import ExecutionPlanCache_v1, ExecutionPlanCache_v2
-from .tuning.find import CudnnFindSamplingTechnique, EngineConfigGenerator, time_sorted_plan
+Importing loads nothing. The modules load when a name is first used, and cuDNN when it is needed.
+"""
 
 __version__ = "0.1.0"
 
-CUDNN_DIM_MAX = 8
 
-# C++'s other spellings
-Tensor = Tensor_v8
-TensorBuilder = TensorBuilder_v8
-ConvDesc = ConvDesc_v8
-ConvDescBuilder = ConvDescBuilder_v8
-PointWiseDesc = PointWiseDesc_v8
-PointWiseDescBuilder = PointWiseDescBuilder_v8
-PointwiseDesc = PointWiseDesc_v8
-PointwiseDescBuilder = PointWiseDescBuilder_v8
-MatMulDesc = MatMulDesc_v8
-MatMulDescBuilder = MatMulDescBuilder_v8
-ReductionDesc = ReductionDesc_v8
-ReductionDescBuilder = ReductionDescBuilder_v8
-ResampleDesc = ResampleDesc_v8
-ResampleDescBuilder = ResampleDescBuilder_v8
-RngDesc = RngDesc_v8
-RngDescBuilder = RngDescBuilder_v8
-Operation = Operation_v8
-OperationBuilder = OperationBuilder_v8
-OperationGraph = OperationGraph_v8
-OperationGraphBuilder = OperationGraphBuilder_v8
-Engine = Engine_v8
-EngineBuilder = EngineBuilder_v8
-EngineConfig = EngineConfig_v8
-EngineConfigBuilder = EngineConfigBuilder_v8
-EngineHeuristics = EngineHeuristics_v8
-EngineHeuristicsBuilder = EngineHeuristicsBuilder_v8
-ExecutionPlan = ExecutionPlan_v8
-ExecutionPlanBuilder = ExecutionPlanBuilder_v8
-VariantPack = VariantPack_v8
-VariantPackBuilder = VariantPackBuilder_v8
-EngineFallbackList = EngineFallbackList_v8
-EngineFallbackListBuilder = EngineFallbackListBuilder_v8
-EngineHeuristicsBuilde = EngineHeuristicsBuilder_v8  # misspelt in C++ too
-ExecutionPlanCache = ExecutionPlanCache_v2
-EngineConfigList = list[EngineConfig_v8]
-executionPlans_t = list[ExecutionPlan_v8]
+def _load() -> dict[str, object]:
+    from importlib import import_module
+
+    everything = vars(import_module("._namespace", __name__))
+    public = {name: value for name, value in everything.items() if not name.startswith("_")}
+    # A star import must not hide the built-in `filter`.
+    globals().update(public, __all__=sorted(public.keys() - {"filter"}))
+    # Python looks names up more slowly in a module that has these.
+    globals().pop("__getattr__", None)
+    globals().pop("__dir__", None)
+    return globals()
+
+
+def __getattr__(name: str) -> object:
+    try:
+        return _load()[name]
+    except KeyError:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}") from None
+
+
+def __dir__() -> list[str]:
+    return sorted(_load())

@@ -1,11 +1,8 @@
-# Generated from __init__.py by `make stubs`. Do not edit.
-"""The builder API of NVIDIA's C++ cuDNN frontend, name for name.
-
-This is C++'s `cudnn_frontend::` namespace, with cuDNN's C constants. Names in snake_case that
-C++ lacks are our additions. cuDNN is loaded on first use, not on import.
-"""
+# Generated from _namespace.py by `make stubs`. Do not edit.
+"""Every public name. `import cudnnfe` copies them from here when one is first used."""
 
 from . import testing as testing
+from .backend.builder import isLoggingEnabled as isLoggingEnabled
 from .backend.cuda import device_count as device_count
 from .backend.descriptor import (
     BackendDescriptor as BackendDescriptor,
@@ -31,6 +28,7 @@ from .backend.library import (
     cudnnGetVersion as cudnnGetVersion,
     get_backend_version as get_backend_version,
 )
+from .backend.naming import to_string as to_string
 from .backend.status import (
     cudnnGetErrorString as cudnnGetErrorString,
     cudnnGetLastErrorString as cudnnGetLastErrorString,
@@ -63,10 +61,24 @@ from .engines.config import (
     EngineConfigBuilder_v8 as EngineConfigBuilder_v8,
 )
 from .engines.engine import Engine_v8 as Engine_v8, EngineBuilder_v8 as EngineBuilder_v8
+from .engines.errata import check_errata as check_errata, load_from_config as load_from_config
+from .engines.fallback import (
+    EngineFallbackList_v8 as EngineFallbackList_v8,
+    EngineFallbackListBuilder_v8 as EngineFallbackListBuilder_v8,
+    get_fallback_engine_list as get_fallback_engine_list,
+)
+from .engines.filters import (
+    AllowAll as AllowAll,
+    filter as filter,
+    hasBehaviorNote as hasBehaviorNote,
+    hasNumericalNote as hasNumericalNote,
+)
 from .engines.heuristics import (
     EngineHeuristics_v8 as EngineHeuristics_v8,
     EngineHeuristicsBuilder_v8 as EngineHeuristicsBuilder_v8,
 )
+from .engines.listing import get_heuristics_list as get_heuristics_list
+from .execution.bound import BoundRun as BoundRun, CapturedRun as CapturedRun
 from .execution.device_array import DeviceArray as DeviceArray
 from .execution.kernel_cache import KernelCache as KernelCache
 from .execution.pack import (
@@ -79,6 +91,7 @@ from .execution.plan import (
 )
 from .execution.plan_builder import ExecutionPlanBuilder_v8 as ExecutionPlanBuilder_v8
 from .execution.planning import build_plan as build_plan
+from .execution.reorder import cudnnReorderFilterAndBiasInt8x32 as cudnnReorderFilterAndBiasInt8x32
 from .operations.builder import OperationBuilder_v8 as OperationBuilder_v8
 from .operations.graph import (
     MAX_OPGRAPH_OPS as MAX_OPGRAPH_OPS,
@@ -86,8 +99,19 @@ from .operations.graph import (
     OperationGraphBuilder_v8 as OperationGraphBuilder_v8,
 )
 from .operations.operation import Operation_v8 as Operation_v8
+from .scripting import *
+from .tuning.autotune import autotune as autotune
+from .tuning.cache import (
+    ExecutionPlanCache_v1 as ExecutionPlanCache_v1,
+    ExecutionPlanCache_v2 as ExecutionPlanCache_v2,
+)
+from .tuning.find import (
+    CudnnFindSamplingTechnique as CudnnFindSamplingTechnique,
+    EngineConfigGenerator as EngineConfigGenerator,
+    time_sorted_plan as time_sorted_plan,
+)
+from .tuning.store import PlanStore as PlanStore
 
-__version__ = "0.1.0"
 CUDNN_DIM_MAX = 8
 Tensor = Tensor_v8
 TensorBuilder = TensorBuilder_v8
@@ -119,3 +143,10 @@ ExecutionPlan = ExecutionPlan_v8
 ExecutionPlanBuilder = ExecutionPlanBuilder_v8
 VariantPack = VariantPack_v8
 VariantPackBuilder = VariantPackBuilder_v8
+EngineFallbackList = EngineFallbackList_v8
+EngineFallbackListBuilder = EngineFallbackListBuilder_v8
+EngineHeuristicsBuilde = EngineHeuristicsBuilder_v8
+ExecutionPlanCache = ExecutionPlanCache_v2
+EngineConfigList = list[EngineConfig_v8]
+executionPlans_t = list[ExecutionPlan_v8]
+__version__: str

@@ -131,7 +131,8 @@ def _namespace_stub(source: Path) -> str:
     for node in ast.walk(tree):
         if isinstance(node, ast.alias) and node.name != "*":
             node.asname = node.asname or node.name
-    return HEADER.format(source.name) + ast.unparse(tree)
+    text = ast.unparse(tree).replace("import cudnnfe.testing as", "from . import testing as")
+    return f"{HEADER.format(source.name)}{text}\n__version__: str"
 
 
 def _ruff(folder: Path, *arguments: str) -> None:
@@ -155,7 +156,7 @@ def generate() -> dict[Path, str]:
             tree = Corrector(importlib.import_module(name)).visit(ast.parse(draft.read_text()))
             draft.write_text(HEADER.format(source.name) + ast.unparse(tree))
         _ruff(folder, "check", "--fix-only", "--select=F401,I")
-        (folder / "__init__.pyi").write_text(_namespace_stub(package / "__init__.py"))
+        (folder / "__init__.pyi").write_text(_namespace_stub(package / "_namespace.py"))
         _ruff(folder, "format")
         return {
             package / each.relative_to(folder): each.read_text() for each in folder.rglob("*.pyi")

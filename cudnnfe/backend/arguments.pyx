@@ -16,6 +16,7 @@ import sys
 from .enums import cudnnDataType_t, cudnnNanPropagation_t
 from .errors import BadParamError
 from .frontend_enums import DataType_t, FrontendEnum, FrontendEnumType, to_cudnn
+from .naming import is_sentinel
 from .versions import NEEDS
 
 
@@ -60,7 +61,7 @@ cdef class Choices:
     def __init__(self, int element_type, c_enum: type, frontend_enum: type | None = None) -> None:
         self.element_type = element_type
         self.c_enum, self.frontend_enum = c_enum, frontend_enum
-        usable = [each for each in c_enum if not each.name.endswith(("_COUNT", "_COUNTS"))]
+        usable = [each for each in c_enum if not is_sentinel(each)]
         self._numbers = {each: int(each) for each in usable}
         self._since = {int(each): NEEDS.get(each.name, 0) for each in usable}
         self._newest = max(self._since.values())

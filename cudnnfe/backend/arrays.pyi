@@ -2,7 +2,7 @@
 """Read any library's CUDA array, or a bare address, without copying or waiting."""
 
 from collections.abc import Sequence
-from typing import Final
+from typing import Any, Final
 
 from typing_extensions import disjoint_base
 
@@ -22,3 +22,13 @@ class OwnArray:
         code: int,
         bits: int,
     ) -> None: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: Any | None = None,
+        max_version: Any | None = None,
+        dl_device: Any | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Share the memory with another library. The array knows of no work to wait for."""

@@ -3,21 +3,27 @@
 cimport cython
 from cpython.long cimport PyLong_CheckExact
 from cpython.object cimport PyObject
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from dlpack cimport (
     DLPACK_FLAG_BITMASK_READ_ONLY, DLManagedTensor, DLManagedTensorVersioned, kDLCUDA,
     kDLCUDAManaged
 )
 from libc.stdint cimport uintptr_t
+from libc.stdlib cimport free, malloc
 
 from .arguments cimport read_int
 from .driver cimport cuda, read_stream
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from .dtypes import STORAGE
 from .errors import BadParamError
+
+cdef extern from "Python.h":
+    bint Py_IsInitialized() nogil
 
 cdef enum:
     POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9
@@ -38,10 +44,42 @@ cdef class OwnArray:
         int code, int bits
     ) -> None:
         cdef View* view = &self.view
+        if self._memory is not None:  # plans and other libraries may hold its address
+            raise BadParamError("a DeviceArray cannot be initialized twice")
         _set_shape(view, shape, strides, "DeviceArray")
         view.t.data, view.t.code, view.t.bits, view.t.lanes = memory.pointer, code, bits, 1
         view.t.device_type, view.t.device_id = kDLCUDA, memory.context.device
         self._memory = memory
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return kDLCUDA, self.view.t.device_id
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None,
+        copy: bool | None = None
+    ) -> Any:
+        """Share the memory with another library. The array knows of no work to wait for."""
+        if self._memory is None or copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a DeviceArray can only be shared where it is")
+        cdef DLManagedTensor* managed = <DLManagedTensor*>malloc(sizeof(DLManagedTensor))
+        if managed == NULL:
+            raise MemoryError
+        managed.dl_tensor, managed.manager_ctx = self.view.t, <void*>self
+        managed.deleter = _end_export
+        Py_INCREF(self)
+        return PyCapsule_New(managed, "dltensor", _drop_unused_export)
+
+
+cdef void _end_export(DLManagedTensor* managed) noexcept nogil:
+    if Py_IsInitialized():
+        with gil:
+            Py_DECREF(<object>managed.manager_ctx)
+    free(managed)
+
+
+cdef void _drop_unused_export(capsule) noexcept:
+    if PyCapsule_IsValid(capsule, "dltensor"):  # a consumer renames it
+        _end_export(<DLManagedTensor*>PyCapsule_GetPointer(capsule, "dltensor"))
 
 
 cdef int _set_shape(View* view, shape, strides, str where) except -1:

@@ -25,7 +25,7 @@ cdef object _logger = None
 cdef bint _logging_known_off = False
 
 
-class _LevelCache(dict):
+class _LevelCache(dict[int, bool]):
     """Stands in for a logger's cache of levels, which `logging` clears when any level changes.
 
     Hearing of that saves a Python call in every build().

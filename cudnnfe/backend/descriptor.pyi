@@ -11,7 +11,7 @@ from .enums import cudnnBackendAttributeName_t, cudnnStatus_t
 class ManagedOpaqueDescriptor:
     """Owns one cuDNN descriptor. Every built object is one."""
 
-    def __init__(self, *args: object, **kwargs: Any) -> None: ...
+    def __init__(self) -> None: ...
     def get_backend_descriptor(self) -> RawDescriptor:
         """Return the `cudnnBackendDescriptor_t`."""
 

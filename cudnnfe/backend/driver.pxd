@@ -19,6 +19,8 @@ cdef struct DriverFunctions:
     ) noexcept nogil
     int (*cuMemFreeAsync)(void* address, void* stream) noexcept nogil
     int (*cuMemPoolDestroy)(void* pool) noexcept nogil
+    int (*cuGraphLaunch)(void* executable, void* stream) noexcept nogil
+    int (*cuGraphExecDestroy)(void* executable) noexcept nogil
     int (*cuPointerGetAttribute)(void* value, int attribute, void* address) noexcept nogil
 
 cdef DriverFunctions cuda

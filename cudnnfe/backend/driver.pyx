@@ -55,6 +55,8 @@ cdef int _start() except -1:
     _bind(&cuda.cuMemAllocFromPoolAsync, b"cuMemAllocFromPoolAsync")
     _bind(&cuda.cuMemFreeAsync, b"cuMemFreeAsync")
     _bind(&cuda.cuMemPoolDestroy, b"cuMemPoolDestroy")
+    _bind(&cuda.cuGraphLaunch, b"cuGraphLaunch")
+    _bind(&cuda.cuGraphExecDestroy, b"cuGraphExecDestroy")
     _bind(&cuda.cuPointerGetAttribute, b"cuPointerGetAttribute")
     _started_in = state.generation
     return 0

@@ -6,13 +6,18 @@ from typing import TypeVar, cast
 E = TypeVar("E", bound=IntEnum)
 
 
+def is_sentinel(member: IntEnum) -> bool:
+    """Tell whether a member only counts the others, so that its number differs by version."""
+    return member.name.endswith(("_TYPE_COUNT", "_TYPE_COUNTS", "_MODES_COUNT"))
+
+
 def named(enum: type[E], number: int) -> E:
     """Return an enum's member, or the bare number if it is newer than this package."""
     try:
         member = enum(number)
     except ValueError:
         return cast("E", number)
-    return cast("E", number) if member.name.endswith(("_COUNT", "_COUNTS")) else member
+    return cast("E", number) if is_sentinel(member) else member
 
 
 def to_string(value: IntEnum, /) -> str:

@@ -9,3 +9,7 @@ class Scripted:
     def _twin(self, where: str) -> Any:
         """Return the built object that says the same, or None if this type has none."""
         raise NotImplementedError
+
+    def _execute(self, handle: Any, plan: Any, pack: Any) -> None:
+        """Do what `cudnnBackendExecute` does when the plan or the pack is scripted, or raise."""
+        raise NotImplementedError

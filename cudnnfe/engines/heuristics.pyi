@@ -1,7 +1,8 @@
 # Generated from heuristics.pyx by `make stubs`. Do not edit.
 """EngineHeuristics_v8 and its builder."""
 
-from typing import Final, final
+from _thread import RLock
+from typing import Any, Final, final
 
 from typing_extensions import Self, disjoint_base
 
@@ -13,10 +14,13 @@ from ..backend.frontend_enums import HeurMode_t
 from ..operations.graph import OperationGraph_v8
 from .config import EngineConfig_v8
 
+MODE_B_LOCK: Any = RLock()
+
 @final
 class EngineHeuristics_v8(BackendDescriptor):
     """cuDNN's ranking of engine configs for a graph."""
 
+    _device: Final[DeviceProperties]
     _remarks: Final[str]
 
     def getEngineConfigCount(self) -> int:

@@ -15,9 +15,9 @@ from ..backend.library cimport last_error
 from ..operations.graph cimport OperationGraph_v8, finalize_for
 from .config cimport EngineConfig_v8
 
-from _thread import allocate_lock
+from _thread import RLock
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..backend.driver import entered
 from ..backend.enums import cudnnBackendHeurMode_t
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ..backend.descriptor import RawDescriptor
 
 cdef Choices MODES = Choices(c.CUDNN_TYPE_HEUR_MODE, cudnnBackendHeurMode_t, HeurMode_t)
-cdef object _mode_b_lock = allocate_lock()  # cuDNN's mode B is not safe in two threads
+MODE_B_LOCK: Any = RLock()  # cuDNN's mode B is not safe in two threads
 
 cdef enum:
     MANY_CONFIGS = 256
@@ -42,7 +42,7 @@ cdef class EngineHeuristics_v8(BackendDescriptor):
     """cuDNN's ranking of engine configs for a graph."""
 
     cdef OperationGraph_v8 _graph
-    cdef DeviceProperties _device
+    cdef readonly DeviceProperties _device
     cdef int _mode
     cdef int64_t _sm_count
     cdef int64_t _shared_memory
@@ -74,7 +74,7 @@ cdef class EngineHeuristics_v8(BackendDescriptor):
         return 0
 
     cdef int _finalize(self) except -1:
-        with _mode_b_lock if self._mode == c.CUDNN_HEUR_MODE_B else nullcontext():
+        with MODE_B_LOCK if self._mode == c.CUDNN_HEUR_MODE_B else nullcontext():
             finalize_for(self._graph._target, self)
         return 0
 

@@ -8,6 +8,7 @@ from ..backend.enums import cudnnBackendBehaviorNote_t, cudnnBackendNumericalNot
 from ..backend.handle import Handle
 from ..engines.config import EngineConfig_v8
 from ..operations.graph import OperationGraph_v8
+from .bound import BoundRun
 from .signature import Signature
 
 @final
@@ -24,6 +25,13 @@ class ExecutionPlan_v8(BackendDescriptor):
         `values` maps each tensor, or its uid, to a CUDA array, an address or, for a by-value
         tensor, a number. It may also be a VariantPack. The workspace is managed unless given.
         """
+
+    def bind(self, handle: Handle, values: Any, /, workspace: Any | None = None) -> BoundRun:
+        """Check arguments as `execute` does, once, and return a run to call as often as wanted."""
+
+    @property
+    def _made_for(self) -> Any:
+        """The native handle or the DeviceProperties of the GPU that the plan is for."""
 
     def describe(self) -> str:
         """Give the plan's tag, workspace and notes."""

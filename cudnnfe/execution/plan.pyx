@@ -2,7 +2,6 @@
 
 cimport cudnn_enums as c
 cimport cython
-from dlpack cimport kDLCUDA
 from libc.stdint cimport uintptr_t
 from pthread cimport pthread_mutex_lock, pthread_mutex_unlock
 
@@ -12,25 +11,28 @@ from ..backend.descriptor cimport (
     Sink, fetch_descriptors, fetch_int, fetch_text, owner_of, put, put_descriptor, takes
 )
 from ..backend.device cimport DeviceProperties
-from ..backend.driver cimport (
-    is_capturing, order_streams, read_stream, relax_capture, restore_capture
-)
+from ..backend.driver cimport is_capturing, read_stream, relax_capture, restore_capture
 from ..backend.handle cimport open_handle
-from ..backend.library cimport cudnn, failure, forget_last_error, state
+from ..backend.library cimport cudnn, failure, state
 from ..backend.status cimport as_status
 from ..backend.workspace cimport Loan
 from ..operations.graph cimport finalize_for
 from .pack cimport VariantPack_v8, make_pack
 from .signature cimport check_device
+from .streams cimport choose_stream, release_to, wait_for
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..backend.enums import cudnnBackendBehaviorNote_t, cudnnBackendNumericalNote_t, cudnnStatus_t
 from ..backend.errors import BadParamError, cudnnException
+from ..backend.scripted import Scripted
 from . import retention
 from .layout import parameters_of
+
+if TYPE_CHECKING:
+    from .bound import BoundRun
 
 cdef object SUCCESS = cudnnStatus_t.CUDNN_STATUS_SUCCESS
 
@@ -133,13 +135,24 @@ cdef class ExecutionPlan_v8(BackendDescriptor):
             <Handle>handle, arguments, self._read_workspace(workspace, native.context.device), True
         )
 
+    def bind(self, handle: Handle, values: Any, /, workspace: Any = None) -> BoundRun:
+        """Check arguments as `execute` does, once, and return a run to call as often as wanted."""
+        from .bound import BoundRun
+
+        open_handle(handle, "bind")
+        return BoundRun(self, handle, _as_dict(values), workspace)
+
+    @property
+    def _made_for(self) -> Any:
+        """The native handle or the DeviceProperties of the GPU that the plan is for."""
+        source = None if self._config is None else self._config._source
+        return getattr(source, "_device", None) or self._target
+
     cdef Arguments _read(self, Handle handle, NativeHandle native, values, bint strict):
         if not self._ready:
             self._usable("execute")
         if type(values) is not dict:
-            if not isinstance(values, Mapping):
-                raise wrong_type("execute", "a dict of values by tensor or uid", values)
-            values = dict(values)
+            values = _as_dict(values)
         return self._signature.read(values, native.context.device, handle.stream_address(), strict)
 
     cdef void* _read_workspace(self, workspace, int device) except? NULL:
@@ -171,29 +184,15 @@ cdef class ExecutionPlan_v8(BackendDescriptor):
     ) except -1:
         """Pick the stream and, with `follow`, order it with the arrays' streams both ways."""
         cdef NativeHandle native = open_handle(handle, "execute")
-        cdef void* stream = handle.stream_address()
-        cdef void* theirs = stream
-        cdef bint adopt = follow and handle.follows_arrays()
-        cdef list others = None
-        if follow and arguments.exchange != NULL:
-            arguments.exchange.current_work_stream(kDLCUDA, arguments.device, &theirs)
-            if adopt:
-                stream, adopt = theirs, False
-            elif theirs != stream:
-                others = [<uintptr_t>theirs]
-        if follow and arguments.streams is not None:
-            if adopt:
-                stream = <void*><uintptr_t>next(iter(arguments.streams))
-            others = list({*(others or ()), *arguments.streams} - {<uintptr_t>stream})
+        cdef void* stream = NULL if follow else handle.stream_address()
+        cdef list others = choose_stream(handle, arguments, &stream) if follow else None
         cdef int pushed = native.context.enter()
+        if not (pushed or others):
+            return self._launch(native, stream, arguments, workspace)
         try:
-            if others:
-                for other in others:
-                    order_streams(<void*><uintptr_t>other, stream)
+            wait_for(others or [], stream)
             self._launch(native, stream, arguments, workspace)
-            if others:
-                for other in others:
-                    order_streams(stream, <void*><uintptr_t>other)
+            release_to(others or [], stream)
         finally:
             native.context.leave(pushed)
         return 0
@@ -219,7 +218,6 @@ cdef class ExecutionPlan_v8(BackendDescriptor):
                 pthread_mutex_lock(&self._mutex)
                 status = native.use_stream(stream)
                 if not status:
-                    forget_last_error()
                     status = cudnn.cudnnBackendExecute(native.address, self._desc, pack._desc)
                 pthread_mutex_unlock(&self._mutex)
                 pthread_mutex_unlock(&native.mutex)
@@ -331,6 +329,12 @@ cdef class ExecutionPlan_v8(BackendDescriptor):
         return 0
 
 
+cdef dict _as_dict(values):
+    if not isinstance(values, Mapping):
+        raise wrong_type("a plan", "a dict of values by tensor or uid", values)
+    return dict(values)
+
+
 cdef list _padded(list notes, sentinel):
     return notes + [sentinel] * (sentinel - len(notes))
 
@@ -342,13 +346,15 @@ def cudnnBackendExecute(handle: Handle, plan: Any, pack: Any, /) -> cudnnStatus_
     `cudnnGetLastErrorString()` says what was wrong.
     """
     plan, pack = owner_of(plan), owner_of(pack)
-    if type(plan) is not ExecutionPlan_v8:
-        raise wrong_type("cudnnBackendExecute", "an ExecutionPlan_v8 second", plan)
-    if type(pack) is not VariantPack_v8:
-        raise wrong_type("cudnnBackendExecute", "a VariantPack_v8 third", pack)
     try:
-        open_handle(handle, "cudnnBackendExecute")
-        (<ExecutionPlan_v8>plan)._run_pack(<Handle>handle, pack)
+        if type(plan) is ExecutionPlan_v8 and type(pack) is VariantPack_v8:
+            open_handle(handle, "cudnnBackendExecute")
+            (<ExecutionPlan_v8>plan)._run_pack(<Handle>handle, pack)
+        elif isinstance(plan, Scripted) or isinstance(pack, Scripted):
+            (plan if isinstance(plan, Scripted) else pack)._execute(handle, plan, pack)
+        else:
+            wrong = pack if type(plan) is ExecutionPlan_v8 else plan
+            raise wrong_type("cudnnBackendExecute", "a plan and then a variant pack", wrong)
     except cudnnException as error:
         return as_status(error)
     return SUCCESS

@@ -9,6 +9,7 @@ from ..backend.device import DeviceProperties
 from ..backend.frontend_enums import CudaGraphRetention_t
 from ..backend.handle import Handle
 from ..engines.config import EngineConfig_v8
+from ..operations.graph import OperationGraph_v8
 from .kernel_cache import KernelCache
 from .plan import ExecutionPlan_v8
 
@@ -41,3 +42,6 @@ class ExecutionPlanBuilder_v8(Builder):
 
         The text holds GPU code: trust it as you would a program.
         """
+
+def load_for(graph: OperationGraph_v8, text: bytes, /) -> ExecutionPlan_v8:
+    """Load cuDNN's own text of a plan for a graph. The caller vouches for the text."""

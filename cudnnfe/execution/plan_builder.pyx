@@ -8,6 +8,7 @@ from ..backend.builder cimport Builder
 from ..backend.device cimport DeviceProperties, read_target
 from ..backend.handle cimport Handle, NativeHandle
 from ..engines.config cimport EngineConfig_v8
+from ..operations.graph cimport OperationGraph_v8
 from .plan cimport ExecutionPlan_v8
 from .signature cimport Signature
 
@@ -110,3 +111,11 @@ cdef class ExecutionPlanBuilder_v8(Builder):
             return plan
         plan._signature = Signature(parameters, {})
         return self._finish(plan, c.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+
+
+def load_for(OperationGraph_v8 graph not None, bytes text not None, /) -> ExecutionPlan_v8:
+    """Load cuDNN's own text of a plan for a graph. The caller vouches for the text."""
+    cdef ExecutionPlan_v8 plan = ExecutionPlan_v8.__new__(ExecutionPlan_v8)
+    plan._text, plan._graph, plan._target, plan._tag = text, graph, graph._target, graph.getTag()
+    plan._create(c.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+    return plan

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 
 from ..backend.arguments cimport MAX_AXES
 from ..backend.arrays cimport View
+from ..backend.handle cimport Handle
 
 
 cdef struct Expected:
@@ -39,7 +40,7 @@ cdef class Arguments:
     cdef object pack  # the last backend pack made from these
 
     cdef int note_stream(self, View* view, value) except -1
-    cdef int refresh_streams(self, void* stream) except -1
+    cdef int refresh_streams(self, Handle handle) except -1
 
 
 @cython.final

@@ -12,6 +12,7 @@ from libc.string cimport memcpy
 
 from ..backend.arguments cimport show_uid, wrong_type
 from ..backend.arrays cimport read_address, read_array, show_array, span_bytes
+from ..backend.handle cimport open_handle
 from ..operations.graph cimport uid_of
 
 from ..backend.dtypes import STORAGE, encode_scalar
@@ -218,11 +219,14 @@ cdef class Arguments:
             self.streams.setdefault(<uintptr_t>view.stream, value)
         return 0
 
-    cdef int refresh_streams(self, void* stream) except -1:
+    cdef int refresh_streams(self, Handle handle) except -1:
         """Ask the arrays again, for a later run: the streams that they named may be gone."""
         cdef View view
-        arrays, self.streams = self.streams, None
-        for array in arrays.values():
-            read_array(&view, array, stream, "a bound array")
-            self.note_stream(&view, array)
+        open_handle(handle, "a bound run")
+        cdef Arguments fresh = Arguments.__new__(Arguments)
+        fresh.exchange, fresh.device = self.exchange, self.device
+        for array in list(self.streams.values()):
+            if read_array(&view, array, handle.stream_address(), "a bound array"):
+                fresh.note_stream(&view, array)
+        self.streams = fresh.streams
         return 0

@@ -15,6 +15,7 @@ from ..backend.errors import BadParamError, NotSupportedError, cudnnException
 from ..backend.frontend_enums import DescriptorType_t
 from ..backend.handle import Handle
 from ..backend.scripted import Scripted
+from ..engines.heuristics import MODE_B_LOCK
 from ..execution.layout import Parameter, parameters_of
 from . import elements, pointers, reading, twins
 from .attributes import TYPES, Row, row_of, short_name
@@ -30,7 +31,7 @@ _DESCRIPTOR, _TEXT = Element.CUDNN_TYPE_BACKEND_DESCRIPTOR, Element.CUDNN_TYPE_C
 _POINTER, _HANDLE = Element.CUDNN_TYPE_VOID_PTR, Element.CUDNN_TYPE_HANDLE
 _GRAPH = Type.CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR
 _NOT_FINALIZED = cudnnStatus_t.CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED
-_ONE_AT_A_TIME = RLock()  # the heuristics of mode B are not safe in two threads
+
 # The descriptors that cuDNN makes up. Any other is read back as the object that was set.
 _MADE_UP = (
     *("results", "engine_config", "engine", "knob_choices"),
@@ -94,7 +95,7 @@ class Descriptor(Scripted):
                 raise BadParamError(f"{self._label()} is already finalized")
             check(self._type, self._values)
             try:
-                with _ONE_AT_A_TIME if self._type is TYPES["ENGINEHEUR"] else self._lock:
+                with MODE_B_LOCK if self._type is TYPES["ENGINEHEUR"] else self._lock:
                     self._native.finalize(target_of(self))
             except cudnnException:
                 self._native = self._replayed(self._values, self._elements)
@@ -185,6 +186,11 @@ class Descriptor(Scripted):
             native.put(attribute, element, count, data, f"{attribute.name} = {_shown(items)}")
         self._loaded = loaded
         return native
+
+    def _execute(self, handle: Any, plan: Any, pack: Any) -> None:
+        from .execution import execute_scripted
+
+        execute_scripted(handle, plan, pack)
 
     def _twin(self, where: str) -> Any:
         self._usable(where)

@@ -13,7 +13,7 @@ from ..backend.errors import BadParamError, VersionError
 from ..backend.fraction import cudnnFraction_t
 from ..backend.frontend_enums import FrontendEnum, to_cudnn
 from ..backend.library import get_backend_version
-from ..backend.naming import named
+from ..backend.naming import is_sentinel, named
 from ..backend.versions import NEEDS
 
 MAX_ELEMENTS = 1 << 20
@@ -66,7 +66,7 @@ def member(enum: type[IntEnum], value: Any, where: str) -> Any:
     constant = to_cudnn(value) if isinstance(value, FrontendEnum) else value
     if value is None or (constant is not None and type(constant) is not enum):
         raise wrong_type(where, f"a {enum.__name__}", value)
-    if constant is None or constant.name.endswith(("_TYPE_COUNT", "_TYPE_COUNTS", "_MODES_COUNT")):
+    if constant is None or is_sentinel(constant):
         raise BadParamError(f"{where}: {value.name} is not a choice")
     if NEEDS.get(constant.name, 0) > get_backend_version():
         raise VersionError(constant.name, NEEDS[constant.name], get_backend_version())

@@ -100,7 +100,7 @@ def test_a_convolution_scripted_end_to_end(handle, plan_is_built):
     with pytest.raises(fe.BadParamError):
         execute_scripted(handle, plan, short)
     pack = script("VARIANT_PACK", unique_ids=uids, data_pointers=arrays, workspace=workspace)
-    execute_scripted(handle, plan, pack)
+    assert fe.cudnnBackendExecute(handle, plan, pack) is fe.CUDNN_STATUS_SUCCESS
     trial.check(_built_plan(plan))
 
 
