@@ -1,1 +1,1 @@
-"""Host time of cudnnfe beside that of the C++ frontend. Run `python -m benchmarks`."""
+"""cudnnfe against its speed and memory targets. Run `python -m benchmarks`."""

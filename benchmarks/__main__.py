@@ -1,79 +1,91 @@
-"""Print the host time of cudnnfe beside that of NVIDIA's C++ frontend."""
+"""Measure cudnnfe against its speed and memory targets, and print the table."""
 
 import argparse
 import sys
-from collections.abc import Iterator
-from typing import Any
-
-from rich.console import Console
-from rich.table import Column, Table
+import traceback
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from time import perf_counter
 
 import cudnnfe as fe
-from cudnnfe.backend.versions import format_version
 
-from .baseline import Baseline
-from .rows import DESCRIBING, EXECUTING, Describing, Executing, Row
-from .timing import CALLS_PER_ROUND, Comparison, compare
-from .toolchain import FRONTEND_VERSION, BaselineError
-from .workloads import WORKLOADS, Workload
+from . import chart, machine
+from .figures import BenchmarkError, Figure, Unavailable
+from .host_time import describing, executing
+from .importing import importing
+from .memory import memory
+from .report import Report
+from .resnet import resnet
+from .scaling import scaling
+from .stored_plans import stored_plans
+from .tuning import tuning
 
-
-def _measure(
-    workload: Workload, handle: fe.Handle | None, baseline: Baseline, rounds: int
-) -> Iterator[tuple[Row[Any], Comparison]]:
-    describing = Describing(workload, handle, baseline)
-    for row in DESCRIBING:
-        yield row, compare(*row.loops(describing, baseline), lambda: None, rounds)
-    if handle is None:
-        return
-    try:
-        executing = Executing(workload, handle, baseline)
-        print(f"{workload.name}: both sides run {executing.plan.getTag()}")
-        for gpu_row in EXECUTING:
-            yield gpu_row, compare(*gpu_row.loops(executing, baseline), handle.synchronize, rounds)
-    finally:
-        baseline.call("release")  # destroying a plan as the process exits can crash
+SECTIONS: dict[str, Callable[[], Iterator[Figure]]] = {
+    "describe": describing,
+    "execute": executing,
+    "autotune": tuning,
+    "store": stored_plans,
+    "resnet": resnet,
+    "import": importing,
+    "memory": memory,
+    "scaling": scaling,
+}
 
 
-def _cells(result: Comparison, target: float | None) -> list[str]:
-    low, high = result.ratio_quartiles
-    verdict = "" if target is None else f"{target} {'met' if result.ratio <= target else 'missed'}"
-    figures = [f"{figure:.2f}" for figure in (result.ours, result.theirs, result.ratio)]
-    return [*figures, f"{low:.2f}-{high:.2f}", verdict]
-
-
-def _report(rounds: int) -> None:
-    baseline = Baseline()
-    handle = fe.Handle() if fe.device_count() else None
-    headings = ["cudnnfe", "C++", "ratio", "quartiles", "target"]
-    table = Table(
-        "",
-        *(Column(heading, justify="right", no_wrap=True) for heading in headings),
-        title=f"Host time in µs a call: cuDNN {format_version(fe.cudnnGetVersion())}, "
-        f"C++ frontend {FRONTEND_VERSION}",
-        caption=f"Medians of {rounds} alternating rounds of {CALLS_PER_ROUND} calls",
-        box=None,
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=SECTIONS,
+        default=[*SECTIONS],
+        metavar="NAME",
+        help=f"run only these sections: {', '.join(SECTIONS)}",
     )
-    for workload in WORKLOADS:
-        table.add_row(workload.name, style="bold")
-        for row, result in _measure(workload, handle, baseline, rounds):
-            table.add_row(f"  {row.title}", *_cells(result, row.target))
-    Console().print(table)
-    if handle is None:
-        print("There is no GPU, so the execution rows did not run.")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="save the figures")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the host times as SVG")
+    options = parser.parse_args()
+    if options.chart and not find_spec("matplotlib"):
+        parser.error("--chart needs matplotlib")
+    for path in filter(None, (options.json, options.chart)):
+        if not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent}")
+    return options
+
+
+def _run(name: str, report: Report) -> bool:
+    """Add a section's figures. Return False if it failed; the other sections still run."""
+    start = perf_counter()
+    try:
+        for figure in SECTIONS[name]():
+            report.figures.append(figure)
+    except Unavailable as reason:
+        report.omissions[name] = str(reason)
+    except Exception as error:
+        if not isinstance(error, BenchmarkError):
+            traceback.print_exc()
+        report.omissions[name] = f"it failed: {error}"
+        return False
+    print(f"{name} took {perf_counter() - start:.1f} s", file=sys.stderr)
+    return True
 
 
 def main() -> None:
-    """Run the command."""
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=300, help="for each side of each row")
-    rounds = parser.parse_args().rounds
-    if rounds < 2:
-        parser.error("--rounds wants at least 2")
+    """Run the command. A missed target is a result; only a section that fails is an error."""
+    options, report = _options(), Report()
     try:
-        _report(rounds)
-    except (BaselineError, fe.cudnnException) as error:
+        fe.cudnnGetVersion()  # one message if there is no cuDNN, not one for each section
+        sound = [_run(name, report) for name in SECTIONS if name in options.only]
+        report.machine = machine.description()
+        report.show()
+        if options.json:
+            options.json.write_text(report.as_json())
+        if options.chart:
+            chart.draw(report, options.chart)
+    except (BenchmarkError, fe.cudnnException, OSError) as error:
         sys.exit(f"benchmarks: {error}")
+    sys.exit(not all(sound))
 
 
 if __name__ == "__main__":

@@ -4,8 +4,9 @@ import ctypes
 from collections.abc import Sequence
 from functools import partial
 
+from .figures import BenchmarkError
 from .timing import Loop
-from .toolchain import BaselineError, compile_baseline
+from .toolchain import compile_baseline
 
 Argument = int | str | Sequence[int]
 
@@ -29,7 +30,7 @@ class Baseline:
         function = getattr(self._library, name)
         function.restype = ctypes.c_char_p
         if message := function(*map(_as_c, arguments)):
-            raise BaselineError(f"the C++ side failed in {name}: {message.decode()}")
+            raise BenchmarkError(f"the C++ side failed in {name}: {message.decode()}")
 
     def loop(self, name: str) -> Loop:
         """Return a function that repeats its work within C++."""

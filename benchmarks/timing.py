@@ -1,6 +1,6 @@
 """Time two ways of doing one thing, on a machine whose speed drifts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from statistics import median, quantiles
 from time import perf_counter
 from typing import NamedTuple
@@ -14,29 +14,40 @@ WARM_UP_ROUNDS = 10
 
 
 class Comparison(NamedTuple):
-    """Medians over the rounds. Times are in microseconds a call."""
+    """Medians over pairs of measurements, under the names that a Figure gives them."""
 
     ours: float
     theirs: float
     ratio: float
-    ratio_quartiles: tuple[float, float]
+    quartiles: tuple[float, float]
 
 
-def _time(loop: Loop, settle: Callable[[], None]) -> float:
-    settle()
-    start = perf_counter()
-    loop(CALLS_PER_ROUND)
-    return (perf_counter() - start) * 1e6 / CALLS_PER_ROUND
+def summarize(pairs: Iterable[tuple[float, float]]) -> Comparison:
+    """Take the ratio within each pair, so that a slow spell weighs on both of its terms."""
+    ours, theirs = zip(*pairs, strict=True)
+    ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
+    low, ratio, high = quantiles(ratios, n=4, method="inclusive")
+    return Comparison(median(ours), median(theirs), ratio, (low, high))
 
 
-def compare(ours: Loop, theirs: Loop, settle: Callable[[], None], rounds: int) -> Comparison:
-    """Alternate short rounds of the two, calling `settle` off the clock before each.
+def compare(
+    ours: Loop,
+    theirs: Loop,
+    rounds: int,
+    settle: Callable[[], None] = lambda: None,
+    calls: int = CALLS_PER_ROUND,
+) -> Comparison:
+    """Alternate short rounds of the two, and give their microseconds a call.
 
-    The ratio is taken within each pair of rounds, so a slow spell weighs on both of its terms.
+    `settle` is called off the clock before each round.
     """
-    pairs = [(_time(ours, settle), _time(theirs, settle)) for _ in range(WARM_UP_ROUNDS + rounds)]
+
+    def time(loop: Loop) -> float:
+        settle()
+        start = perf_counter()
+        loop(calls)
+        return (perf_counter() - start) * 1e6 / calls
+
+    pairs = [(time(ours), time(theirs)) for _ in range(WARM_UP_ROUNDS + rounds)]
     settle()
-    del pairs[:WARM_UP_ROUNDS]
-    low, ratio, high = quantiles([mine / other for mine, other in pairs], n=4)
-    our_times, their_times = zip(*pairs, strict=True)
-    return Comparison(median(our_times), median(their_times), ratio, (low, high))
+    return summarize(pairs[WARM_UP_ROUNDS:])

@@ -1,56 +1,20 @@
 """Compile baseline.cpp against the frontend's wheel and the cuDNN that cudnnfe has loaded."""
 
 import os
-import subprocess
 import sys
-import zipfile
 from hashlib import sha256
 from pathlib import Path
 
 from cudnnfe.backend.library import library_path
 
-FRONTEND_VERSION = "1.35.1"
+from .figures import BenchmarkError
+from .wheel import OUTPUT, headers, run_step
+
 SOURCE = Path(__file__).resolve().with_name("baseline.cpp")
-WHEELS = SOURCE.parents[1] / "build" / "benchmarks"
-OUTPUT = WHEELS.with_name("baseline")
 # Hidden symbols let the compiler inline as freely as it would in a program.
 FLAGS = ["-std=c++17", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
 # CUDA 12 spreads these over four wheels; CUDA 13 and the toolkit keep them in one folder.
 CUDA_HEADERS = ["cuda_runtime_api.h", "crt/host_defines.h", "nv/target", "nvrtc.h"]
-
-
-class BaselineError(Exception):
-    """The C++ side could not be built or run."""
-
-
-def _run(command: list[str], purpose: str) -> None:
-    print(f"{purpose}...", file=sys.stderr)
-    try:
-        subprocess.run(command, check=True, stdout=sys.stderr)
-    except subprocess.CalledProcessError:
-        raise BaselineError(f"{purpose} failed") from None
-    except OSError as error:
-        raise BaselineError(f"{purpose} failed: {error}") from None
-
-
-def _frontend_headers() -> Path:
-    folder = OUTPUT / f"frontend-{FRONTEND_VERSION}"
-    pattern = f"nvidia_cudnn_frontend-{FRONTEND_VERSION}-*.whl"
-    if not any(WHEELS.glob(pattern)):
-        pip = [
-            sys.executable,
-            "-m",
-            "pip",
-            "download",
-            "--quiet",
-            "--no-deps",
-            "--only-binary=:all:",
-        ]
-        wanted = f"nvidia-cudnn-frontend=={FRONTEND_VERSION}"
-        _run([*pip, "--dest", str(WHEELS), wanted], f"Downloading {wanted}")
-    with zipfile.ZipFile(next(WHEELS.glob(pattern))) as wheel:
-        wheel.extractall(folder, [name for name in wheel.namelist() if name.startswith("include/")])
-    return folder / "include"
 
 
 def _installations() -> list[Path]:
@@ -65,11 +29,11 @@ def _folder_with(header: str, roots: list[Path]) -> Path:
         for folder in (root / "include", root / "include" / "cccl"):
             if (folder / header).is_file():
                 return folder
-    raise BaselineError(f"{header} is in no NVIDIA wheel or CUDA toolkit. Set CUDA_HOME")
+    raise BenchmarkError(f"{header} is in no NVIDIA wheel or CUDA toolkit. Set CUDA_HOME")
 
 
-def _runtime_beside(headers: Path) -> list[Path]:
-    return sorted(headers.parent.glob("lib*/libcudart.so.*"))[:1]
+def _runtime_beside(folder: Path) -> list[Path]:
+    return sorted(folder.parent.glob("lib*/libcudart.so.*"))[:1]
 
 
 def compile_baseline() -> Path:
@@ -77,7 +41,7 @@ def compile_baseline() -> Path:
     cudnn, roots = Path(library_path()), _installations()
     cuda = [_folder_with(header, roots) for header in CUDA_HEADERS]
     # The frontend chooses code by CUDNN_VERSION, so the loaded library's own headers come first.
-    folders = [_frontend_headers(), _folder_with("cudnn.h", [cudnn.parents[1], *roots]), *cuda]
+    folders = [headers(), _folder_with("cudnn.h", [cudnn.parents[1], *roots]), *cuda]
     command = [os.environ.get("CXX", "g++"), *FLAGS, str(SOURCE)]
     command += [f"-I{folder}" for folder in dict.fromkeys(folders)]
     for library in [cudnn, *_runtime_beside(cuda[0])]:  # by path: wheels have no unversioned links
@@ -85,5 +49,5 @@ def compile_baseline() -> Path:
     recipe = f"{command} {cudnn.stat().st_mtime} {SOURCE.read_text()}"
     target = OUTPUT / f"baseline-{sha256(recipe.encode()).hexdigest()[:12]}.so"
     if not target.exists():
-        _run([*command, "-Wl,--no-undefined", "-o", str(target)], f"Compiling {SOURCE.name}")
+        run_step([*command, "-Wl,--no-undefined", "-o", str(target)], f"Compiling {SOURCE.name}")
     return target

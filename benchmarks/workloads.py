@@ -1,7 +1,7 @@
 """The graphs that are measured, call for call as in baseline.cpp."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cudnnfe as fe
 
@@ -31,11 +31,11 @@ def stored(uid: str, dim: list[int], stride: list[int]) -> fe.Tensor_v8:
     )
 
 
-def _intermediate(uid: str) -> fe.Tensor_v8:
+def _intermediate(uid: str, dim: list[int], stride: list[int]) -> fe.Tensor_v8:
     return (
         fe.TensorBuilder()
-        .setDim(4, Y_DIM)
-        .setStride(4, Y_STRIDE)
+        .setDim(4, dim)
+        .setStride(4, stride)
         .setId(uid)
         .setAlignment(16)
         .setDataType(fe.DataType_t.FLOAT)
@@ -44,15 +44,17 @@ def _intermediate(uid: str) -> fe.Tensor_v8:
     )
 
 
-def _convolution(x: fe.Tensor_v8, w: fe.Tensor_v8, y: fe.Tensor_v8) -> fe.Operation_v8:
+def _convolution(
+    x: fe.Tensor_v8, w: fe.Tensor_v8, y: fe.Tensor_v8, step: list[int], padding: list[int]
+) -> fe.Operation_v8:
     descriptor = (
         fe.ConvDescBuilder()
         .setComputeType(fe.DataType_t.FLOAT)
         .setMathMode(fe.CUDNN_CROSS_CORRELATION)
         .setSpatialDimCount(2)
-        .setSpatialStride(2, ONES)
-        .setPrePadding(2, ZEROS)
-        .setPostPadding(2, ZEROS)
+        .setSpatialStride(2, step)
+        .setPrePadding(2, padding)
+        .setPostPadding(2, padding)
         .setDilation(2, ONES)
         .build()
     )
@@ -74,17 +76,23 @@ def _plain() -> list[fe.Operation_v8]:
     x = stored("x", X_DIM, X_STRIDE)
     w = stored("w", W_DIM, W_STRIDE)
     y = stored("y", Y_DIM, Y_STRIDE)
-    return [_convolution(x, w, y)]
+    return [_convolution(x, w, y, ONES, ZEROS)]
 
 
-def _fused() -> list[fe.Operation_v8]:
-    x = stored("x", X_DIM, X_STRIDE)
-    w = stored("w", W_DIM, W_STRIDE)
-    y = stored("y", Y_DIM, Y_STRIDE)
-    b = stored("b", B_DIM, B_STRIDE)
-    product = _intermediate("P")
-    total = _intermediate("T")
-    conv = _convolution(x, w, product)
+def conv_bias_relu(
+    x: fe.Tensor_v8,
+    w: fe.Tensor_v8,
+    b: fe.Tensor_v8,
+    y: fe.Tensor_v8,
+    dim: list[int],
+    stride: list[int],
+    step: list[int],
+    padding: list[int],
+) -> list[fe.Operation_v8]:
+    """Describe y = relu(conv(x, w) + b), where y has the given `dim` and `stride`."""
+    product = _intermediate("P", dim, stride)
+    total = _intermediate("T", dim, stride)
+    conv = _convolution(x, w, product, step, padding)
     bias = (
         fe.OperationBuilder(fe.DescriptorType_t.OPERATION_POINTWISE_DESCRIPTOR)
         .setxDesc(product)
@@ -103,6 +111,14 @@ def _fused() -> list[fe.Operation_v8]:
     return [conv, bias, relu]
 
 
+def _fused() -> list[fe.Operation_v8]:
+    x = stored("x", X_DIM, X_STRIDE)
+    w = stored("w", W_DIM, W_STRIDE)
+    y = stored("y", Y_DIM, Y_STRIDE)
+    b = stored("b", B_DIM, B_STRIDE)
+    return conv_bias_relu(x, w, b, y, Y_DIM, Y_STRIDE, ONES, ZEROS)
+
+
 class Workload(NamedTuple):
     """A graph: how to describe it, and the uids that an execution needs data for."""
 
@@ -115,6 +131,13 @@ class Workload(NamedTuple):
         """Describe the operations and finalize their graph."""
         operations = self.describe()
         return fe.OperationGraphBuilder().setHandle(handle).setOperationGraph(operations).build()
+
+    def tensors(self, torch: Any) -> dict[str, Any]:
+        """Make random PyTorch tensors to execute on."""
+        return {
+            uid: torch.empty_strided(*LAYOUTS[uid], dtype=torch.half, device="cuda").normal_()
+            for uid in self.uids
+        }
 
 
 WORKLOADS = [

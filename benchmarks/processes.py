@@ -1,0 +1,34 @@
+"""Run measurements in new processes, in which nothing is compiled or cached yet."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from multiprocessing import get_context
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Job = Callable[[], Callable[[], T]]
+"""Gets a process ready, and returns the measurement to make in it. It must pickle."""
+
+_measurement: Callable[[], Any]
+
+
+def _prepare(job: Job[Any]) -> None:
+    global _measurement
+    # Otherwise the driver and NVRTC would keep one process's kernels on disk for the next.
+    os.environ["CUDA_CACHE_DISABLE"] = "1"
+    _measurement = job()
+
+
+def _measure() -> Any:
+    return _measurement()
+
+
+def in_new_processes(jobs: Sequence[Job[T]]) -> list[T]:
+    """Give each job a process. They get ready together, then measure in turn while others idle."""
+    with ExitStack() as stack:
+        pools = [stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in jobs]
+        for ready in [pool.submit(_prepare, job) for pool, job in zip(pools, jobs, strict=True)]:
+            ready.result()
+        return [pool.submit(_measure).result() for pool in pools]
