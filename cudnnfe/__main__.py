@@ -1,0 +1,6 @@
+"""`python -m cudnnfe`, the same as the `cudnnfe` command."""
+
+from .cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Finding out why: explanations, the version matrix, the doctor and traces."""
