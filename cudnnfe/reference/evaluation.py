@@ -80,6 +80,13 @@ class Step:
                 )
         return results
 
+    def bare_product(self, values: Values) -> Array:
+        """Compute a convolution or a matmul without its alpha, beta and padding value."""
+        if self.kind == "matmul":
+            return matmul.matmul(self.ports, values, padding=0)["c_matrix"]
+        (result,) = _KERNELS[self.kind](self.ports | {"alpha": 1}, values).values()
+        return result
+
 
 class Program:
     """A graph's steps in running order, and the tensors that the caller must supply."""

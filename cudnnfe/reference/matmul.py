@@ -13,7 +13,7 @@ def _spread(array: Array, batch: tuple[int, ...]) -> Array:
     return array
 
 
-def matmul(ports: Ports, values: Values) -> Values:
+def matmul(ports: Ports, values: Values, padding: float | None = None) -> Values:
     """Compute C = A B. Beyond the M and N overrides, C holds the padding value."""
     shape = logical_shape(ports["c_matrix"])
     a, b = (_spread(values[name], shape[:-2]) for name in ("a_matrix", "b_matrix"))
@@ -22,7 +22,8 @@ def matmul(ports: Ports, values: Values) -> Values:
         a = np.where(terms < values["k_override"], a, 0)
         b = np.where(terms[:, None] < values["k_override"], b, 0)
     c = np.broadcast_to(a @ b, shape)
-    padding = ports["matmul"]._fields["padding_value"]
+    if padding is None:
+        padding = ports["matmul"]._fields["padding_value"]
     if "m_override" in values:
         c = np.where(np.arange(shape[-2])[:, None] < values["m_override"], c, padding)
     if "n_override" in values:

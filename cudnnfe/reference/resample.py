@@ -55,7 +55,7 @@ class _Problem:
             geometry = self.size[axis], self.stride[axis], self.before[axis]
             if geometry != (Fraction(2), Fraction(1, 2), Fraction(1, 2)):
                 raise cannot("BILINEAR, but for doubling: window 2, stride 1/2 and padding 1/2")
-            centres = outputs / 2 - 0.25
+            centres = outputs / 2  # even outputs copy an input, unlike PyTorch's half-pixel grid
             reads = np.floor(centres).astype(int) + np.arange(2)
             weights = 1 - abs(reads - centres)
         elif self.mode is ResampleMode_t.NEAREST:

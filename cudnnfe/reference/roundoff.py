@@ -28,12 +28,19 @@ _NARROWING_NOTES = {
     enums.CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
 }
 _TRANSFORM_NOTES = {enums.CUDNN_NUMERICAL_NOTE_WINOGRAD, enums.CUDNN_NUMERICAL_NOTE_FFT}
-_SELECTING = (ReductionMode_t.MIN, ReductionMode_t.MAX, ReductionMode_t.AMAX)
+SELECTING = (ReductionMode_t.MIN, ReductionMode_t.MAX, ReductionMode_t.AMAX)
 
 
 def finite_size(values: Any) -> Array:
     """Return magnitudes, with 0 for what is not finite."""
-    return np.asarray(np.nan_to_num(abs(values), posinf=0))
+    size = np.asarray(abs(values))
+    finite = np.isfinite(size)
+    return size if finite.all() else np.where(finite, size, 0)
+
+
+def mixes_neighbours(notes: Collection[int]) -> bool:
+    """Tell whether an engine works on transformed tiles, whose elements share their errors."""
+    return bool(_TRANSFORM_NOTES.intersection(notes))
 
 
 def pointwise_input(step: Step, port: str) -> float:
@@ -65,7 +72,7 @@ def pointwise_output(step: Step, values: Values, result: Array) -> Any:
 
 def _only_selects(step: Step, port: str) -> bool:
     if "reduction" in step.ports:
-        return step.ports["reduction"]._mode in _SELECTING
+        return step.ports["reduction"]._mode in SELECTING
     if "resample" in step.ports:
         return step.ports["resample"].getMode() is ResampleMode_t.MAXPOOL and port in ("x", "y")
     return step.kind in ("reshape", "paged cache load", "RNG")
@@ -84,13 +91,14 @@ def _product_input(step: Step, own: DataType_t, notes: Collection[int]) -> float
         compute = step.ports["convolution"].getComputeType()
     roundoff = unit_roundoff(compute) * (1 + sqrt(terms))
     factors = [tensor.getDataType() for name, tensor in step.reads.items() if name != "old"]
-    if (narrowest := max(map(unit_roundoff, factors))) > unit_roundoff(own):
-        roundoff += narrowest  # both factors enter the multiplier in one type
-    if own is DataType_t.FLOAT and _NARROWING_NOTES.intersection(notes):
+    if own not in FP8 and (narrowest := max(map(unit_roundoff, factors))) > unit_roundoff(own):
+        roundoff += narrowest  # both factors enter the multiplier in one type, but FP8 types mix
+    # Matmul's engine 0 uses tensor cores and has no note that says so.
+    if own is DataType_t.FLOAT and ("matmul" in step.ports or _NARROWING_NOTES.intersection(notes)):
         roundoff += _TENSOR_FLOAT
     if any(each in FP8 for each in factors):
         roundoff += _FP8_SUM * sqrt(terms / 32)
-    if _TRANSFORM_NOTES.intersection(notes):
+    if mixes_neighbours(notes):
         roundoff += _TRANSFORM_GAIN * unit_roundoff(own)
     if enums.CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION in notes:
         roundoff += 4 * max(unit_roundoff(each.getDataType()) for each in step.writes.values())

@@ -2,9 +2,10 @@
 
 The graph is computed without rounding, and each value carries a margin. A tensor's type adds
 half a unit in the last place, whether or not the engine rounds there. A pointwise step is tried
-at the ends of its inputs' margins, so a value near a jump may fall on either side. Any other step
-is run again on inputs moved at random by their margins and by the roundoff of its arithmetic,
-which grows with the square root of the length of its sums; the margin is a multiple of the change.
+at the ends of its inputs' margins, so a value near a jump may fall on either side. In a sum, each
+term's margin is widened by the roundoff of the arithmetic, which grows with the square root of the
+sum's length. The margins then count twice: as independent errors, and as errors that all lean one
+way. Products and most reductions do that in closed form; other steps are run on moved inputs.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -15,14 +16,28 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..backend.frontend_enums import DataType_t, PointwiseMode_t
+from ..backend.frontend_enums import DataType_t, PointwiseMode_t, ReductionMode_t
 from .evaluation import Program, Step
-from .roundoff import finite_size, pointwise_input, pointwise_output, sum_input
+from .roundoff import (
+    SELECTING,
+    finite_size,
+    mixes_neighbours,
+    pointwise_input,
+    pointwise_output,
+    sum_input,
+)
 from .values import Array, Values, dtype_of, is_whole, saturated, stored, unit_roundoff
 
 _SPREADS = 4  # the margin of a sum, in standard deviations of the random change
 _FEW = 256  # elements: too few to judge a spread from, so more trials are made
 _NEVER_NEGATIVE = (PointwiseMode_t.ABS, PointwiseMode_t.EXP, PointwiseMode_t.SQRT)
+# Which continuous piece of a function x and b lie on. The ends of a margin miss what is between.
+_PIECES: dict[PointwiseMode_t, Callable[..., Any]] = {
+    PointwiseMode_t.MOD: lambda x, b: np.trunc(x / b),
+    PointwiseMode_t.DIV: lambda x, b: np.sign(b),
+    PointwiseMode_t.RECIPROCAL: np.sign,
+    PointwiseMode_t.TAN: lambda x: np.rint(x / np.pi),
+}
 
 
 class Estimate(NamedTuple):
@@ -45,8 +60,11 @@ class Estimate(NamedTuple):
 
 def _change(moved: Array, value: Array) -> Array:
     """Return |moved - value|. It is infinite where only one of them is NaN."""
+    change = np.asarray(abs(moved - value))
+    if not (undefined := np.isnan(change)).any():
+        return change
     same = (moved == value) | np.isnan(moved) & np.isnan(value)
-    return np.where(same, 0, np.nan_to_num(abs(moved - value), nan=np.inf, posinf=np.inf))
+    return np.where(same, 0, np.where(undefined, np.inf, change))
 
 
 def _corners(inputs: dict[str, Estimate], as_truth: Collection[str]) -> Iterator[Values]:
@@ -64,6 +82,17 @@ def _corners(inputs: dict[str, Estimate], as_truth: Collection[str]) -> Iterator
         yield from (dict(zip(inputs, corner, strict=True)) for corner in product(*ends))
 
 
+def _jump(step: Step, values: Values, corner: Values) -> Array:
+    """Return the height of any jump or pole between the exact inputs and a corner."""
+    mode, factors = step.ports["pointwise"].getPointWiseMode(), {"x": "alpha", "b": "alpha2"}
+    here, there = (
+        [each[name] * step.ports[factor] for name, factor in factors.items() if name in each]
+        for each in (values, corner)
+    )
+    height = abs(there[1]) if mode is PointwiseMode_t.MOD else np.inf
+    return np.where(abs(_PIECES[mode](*here) - _PIECES[mode](*there)) > 0, height, 0)
+
+
 def _through_pointwise(step: Step, inputs: dict[str, Estimate]) -> dict[str, Estimate]:
     mode = step.ports["pointwise"].getPointWiseMode()
     values = {name: each.value for name, each in inputs.items()}
@@ -74,6 +103,8 @@ def _through_pointwise(step: Step, inputs: dict[str, Estimate]) -> dict[str, Est
     margin: Any = 0
     for corner in _corners(inputs, inputs if mode.name.startswith("LOGICAL") else ("t",)):
         margin = np.maximum(margin, _change(step(corner)[output], value))
+        if mode in _PIECES:
+            margin = np.maximum(margin, _jump(step, values, corner))
     if mode in (PointwiseMode_t.CMP_EQ, PointwiseMode_t.CMP_NEQ):  # the jump is not at an end
         (x, x_margin, _), (b, b_margin, _) = inputs["x"], inputs["b"]
         alpha, alpha2 = step.ports["alpha"], step.ports["alpha2"]
@@ -83,21 +114,103 @@ def _through_pointwise(step: Step, inputs: dict[str, Estimate]) -> dict[str, Est
     return {output: Estimate(value, margin + pointwise_output(step, values, value), least)}
 
 
-def _spread(changes: list[Array]) -> Array:
-    """Estimate each element's standard deviation from a few changes and from its neighbours'."""
-    squares = sum(np.square(change) for change in changes) / len(changes)
-    finite = np.nan_to_num(squares, posinf=0)
+def _half_step(size: Array, data_type: DataType_t) -> Any:
+    """Return the most that rounding to a type moves a value of up to this size."""
+    if is_whole(data_type):
+        return 0.5
+    normal = float(ml_dtypes.finfo(dtype_of(data_type)).smallest_normal)
+    exponent = np.maximum(size, normal).view(np.uint64) & np.uint64(0x7FF << 52)
+    return np.maximum(exponent.view(np.float64) * unit_roundoff(data_type), np.spacing(0.0))
+
+
+def _finite(values: Array) -> Array:
+    return np.copysign(finite_size(values), values)
+
+
+def _at_least_neighbours(squares: Array) -> Array:
+    finite = finite_size(squares)
     for axes in (None, *range(finite.ndim)):
         squares = np.maximum(squares, finite.mean(axes, keepdims=True))
-    return np.asarray(np.sqrt(squares))
+    return squares
+
+
+def _through_product(
+    step: Step, inputs: dict[str, Estimate], notes: Collection[int]
+) -> dict[str, Estimate]:
+    values = {name: each.value for name, each in inputs.items()}
+    ((output, value),) = step(values).items()
+    first, second = factors = [n for n in inputs if n != "old" and not n.endswith("_override")]
+    relative = {name: sum_input(step, name, notes) for name in factors}
+    if not any(relative.values()) and not any(np.any(each.margin) for each in inputs.values()):
+        return {output: Estimate(value, 0)}  # whole numbers
+    finite = {name: _finite(values[name]) for name in factors}
+
+    def times(replaced: Values) -> Array:
+        return step.bare_product(values | finite | replaced)
+
+    exact = times({})
+    variance: Any = 0
+    if share := sum(relative[name] ** 2 for name in factors if not np.any(inputs[name].margin)):
+        variance = share * times({name: np.square(finite[name]) for name in factors})
+    if mixes_neighbours(notes):
+        variance = _at_least_neighbours(np.broadcast_to(variance, exact.shape))
+    margin = _SPREADS * np.sqrt(variance) + sum(relative[name] for name in factors) * abs(exact)
+    for name, other in ((first, second), (second, first)):
+        if not np.any(given := inputs[name].margin):
+            continue
+        size, data_type = abs(finite[name]), step.reads[name].getDataType()
+        own, reach = given + relative[name] * size, abs(finite[other]) + inputs[other].margin
+        variance = times({name: np.square(own), other: np.square(reach)})
+        # Rounding to nearest does not lean, unless the values are alike. Trying it shows that.
+        rounded = _finite(stored(finite[name], data_type).astype(np.float64))
+        rest = np.copysign(np.maximum(given - _half_step(size, data_type), 0), finite[name])
+        lean = abs(times({name: rounded - finite[name]})) + abs(times({name: rest}))
+        # Where a few terms dominate, the worst case is the smaller bound.
+        margin += np.minimum(_SPREADS * np.sqrt(variance) + lean, times({name: own, other: reach}))
+    if step.blended:  # some engines store the product, and blend it in a second pass
+        roundoff = unit_roundoff(step.writes[output].getDataType())
+        margin += roundoff * (abs(exact) + margin)
+    margin = abs(step.ports.get("alpha", 1)) * margin
+    if step.blended:
+        arithmetic = min(roundoff, unit_roundoff(DataType_t.FLOAT))
+        margin += 2 * arithmetic * finite_size(step.ports["beta"] * values["old"])
+    return {output: Estimate(value, np.where(np.isnan(margin), np.inf, margin))}
+
+
+def _through_reduction(step: Step, x: Estimate) -> Estimate:
+    """Carry margins through a reduction that selects or adds."""
+    mode, value = step.ports["reduction"]._mode, step({"x": x.value})["y"]
+    if not np.any(x.margin):
+        return Estimate(value, 0)
+    terms, least = (abs(x.value), 0) if mode is ReductionMode_t.AMAX else (x.value, x.least)
+
+    def reduced(array: Array) -> Array:
+        return step({"x": np.broadcast_to(array, terms.shape)})["y"]
+
+    if mode in SELECTING:
+        ends = reduced(np.maximum(terms - x.margin, least)), reduced(terms + x.margin)
+        return Estimate(value, np.maximum(*(_change(end, value) for end in ends)), least)
+    spread = np.sqrt(reduced(np.square(x.margin)))
+    likely = _SPREADS * spread + abs(reduced(np.copysign(x.margin, terms)))
+    return Estimate(value, np.fmin(likely, reduced(x.margin)))
+
+
+def _spread(changes: list[Array]) -> Array:
+    """Estimate each element's standard deviation from a few changes and from its neighbours'."""
+    return np.asarray(np.sqrt(_at_least_neighbours(np.square(changes).mean(0))))
 
 
 def _through_sums(
     step: Step, inputs: dict[str, Estimate], notes: Collection[int]
 ) -> dict[str, Estimate]:
+    widened = {name: each.widened(sum_input(step, name, notes)) for name, each in inputs.items()}
+    if step.kind == "reduction" and step.ports["reduction"]._mode in (
+        *SELECTING,
+        ReductionMode_t.ADD,
+    ):
+        return {"y": _through_reduction(step, widened["x"])}
     values = {name: each.value for name, each in inputs.items()}
     results = step(values)
-    widened = {name: each.widened(sum_input(step, name, notes)) for name, each in inputs.items()}
     margins = {name: each.margin for name, each in widened.items() if np.any(each.margin)}
     if not margins:
         return {name: Estimate(value, 0) for name, value in results.items()}
@@ -124,19 +237,23 @@ def _through_sums(
     }
 
 
+def _largest(data_type: DataType_t) -> float:
+    return float(ml_dtypes.finfo(dtype_of(data_type)).max)
+
+
 def _in_type(estimate: Estimate, data_type: DataType_t) -> Estimate:
     """Widen a margin by the rounding to a tensor's type."""
     value, margin = saturated(estimate.value, data_type), estimate.margin
     if dtype_of(data_type).kind == "b":
         return Estimate(value, np.where(margin >= abs(estimate.value), margin > 0, 0.0))
-    rounded = stored(value, data_type).astype(np.float64)
-    if is_whole(data_type):
-        half_step: Any = 0.5
-    else:
-        least = float(ml_dtypes.finfo(dtype_of(data_type)).smallest_subnormal)
-        half_step = unit_roundoff(data_type) * (finite_size(value) + margin) + least
-        half_step = np.where(np.isinf(rounded) & np.isfinite(value), np.inf, half_step)
-    margin = np.where(margin > 0, margin + half_step, _change(rounded, value))
+    size = finite_size(value)
+    margin = margin + _half_step(size + margin, data_type)
+    exact = np.broadcast_to(estimate.margin == 0, value.shape)
+    if exact.any():  # the one way that these can round is known
+        margin = np.array(np.broadcast_to(margin, value.shape))
+        margin[exact] = _change(stored(value[exact], data_type).astype(np.float64), value[exact])
+    if not is_whole(data_type) and size.max() > (top := _largest(data_type)):
+        margin = np.where(size > top, np.inf, margin)
     return Estimate(value, margin, estimate.least)
 
 
@@ -150,6 +267,8 @@ def estimate(
             given = {name: known[tensor.getId()] for name, tensor in step.reads.items()}
             if step.kind == "pointwise":
                 results = _through_pointwise(step, given)
+            elif "convolution" in step.ports or "matmul" in step.ports:
+                results = _through_product(step, given, notes)
             else:
                 results = _through_sums(step, given, notes)
             for name, tensor in step.writes.items():

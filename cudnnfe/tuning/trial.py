@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..backend.arguments import show_uid
 from ..backend.errors import BadParamError, NotSupportedError, error_for, throwing
-from ..backend.frontend_enums import TensorReordering_t
+from ..backend.frontend_enums import ReductionMode_t, TensorReordering_t
 from ..backend.handle import Handle
 from ..backend.status import cudnnGetLastErrorString
 from ..descriptors.convolution import ConvDesc_v8
@@ -23,11 +23,18 @@ from ..operations.graph import OperationGraph_v8, uid_of
 from ..reference.evaluation import Program
 from ..reference.inputs import draw
 from ..reference.tolerance import estimate
-from ..reference.values import Array, cannot, dtype_of, folded, logical_shape, read_values
+from ..reference.values import Array, cannot, dtype_of, folded, logical_shape, read_values, stored
 from .transfer import Buffer
 from .verification import Verification, VerificationError, compare
 
 _POISON = 0xFF  # NaN in every floating type, so an element that is never written shows
+# Right whether an engine clears a reduction's output or combines with it. Other modes start at 0.
+_NEUTRAL = {
+    ReductionMode_t.MIN: np.inf,
+    ReductionMode_t.MAX: -np.inf,
+    ReductionMode_t.MUL: 1,
+    ReductionMode_t.MUL_NO_ZEROS: 1,
+}
 
 
 class Trial:
@@ -143,11 +150,17 @@ class Trial:
 
     def reset(self) -> None:
         """Put back what an execution overwrites."""
-        for uid in self._written & self._buffers.keys():
-            if uid in self.inputs:
-                self._buffers[uid].write(self.inputs[uid])
-            else:
-                self._buffers[uid].fill(0 if uid in self._partial else _POISON)
+        outputs = self._written & self._buffers.keys()
+        for uid in outputs - self.inputs.keys():
+            self._buffers[uid].fill(0 if uid in self._partial else _POISON)
+        for step in self._program.steps:
+            if step.kind == "reduction" and (y := step.writes["y"]).getId() in outputs:
+                start = np.full(logical_shape(y), _NEUTRAL.get(step.ports["reduction"]._mode, 0.0))
+                self._buffers[y.getId()].write(stored(start, y.getDataType()))
+        overwritten = {id(self._buffers[uid].array) for uid in outputs}
+        for uid, buffer in self._buffers.items():
+            if uid in self.inputs and id(buffer.array) in overwritten:
+                buffer.write(self.inputs[uid])
 
     def result(self, key: Tensor_v8 | int | str, /) -> Array:
         """Wait for the GPU and return a tensor's contents, shaped as `evaluate` shapes them."""

@@ -63,9 +63,10 @@ class VerificationError(AssertionError):
 
 def compare(uid: int, actual: Array, expected: Estimate, where: Array) -> Comparison:
     """Compare the elements that `where` marks and whose tolerance is finite."""
-    actual, margin = actual.astype(np.float64), np.broadcast_to(expected.margin, actual.shape)
+    margin = np.broadcast_to(expected.margin, actual.shape)
     where = where & np.isfinite(margin)
     with np.errstate(all="ignore"):
+        actual = actual.astype(np.float64)
         error = np.where(where, expected.distance(actual), 0)
         share = np.where(error > 0, error / margin, np.where(where, 0, -1))
     worst = np.unravel_index(share.argmax(), share.shape)

@@ -1,7 +1,8 @@
 """Causal flash attention in bfloat16, which keeps one statistic for each query."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
 
 import cudnnfe as fe
 
@@ -22,7 +23,7 @@ def _interleaved(uid: int, shape: Shape) -> fe.Tensor:
     return tensor(uid, shape, BFLOAT16, strides)
 
 
-def _inputs(shape: Shape, keep: float) -> dict[int, ArrayLike]:
+def _inputs(shape: Shape, keep: float) -> dict[int, Any]:
     return {SCALE: shape.features**-0.5, DROPOUT_SCALE: 1 / keep, FILL: MASKED}
 
 

@@ -1,7 +1,8 @@
 """Fused attention for up to 512 tokens, which stores its probabilities for the backward pass."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
 
 import cudnnfe as fe
 
@@ -20,7 +21,7 @@ def _lengths(shape: Shape) -> tuple[fe.Tensor, fe.Tensor]:
     return dense(Q_LENGTHS, dims, fe.CUDNN_DATA_INT32), dense(KV_LENGTHS, dims, fe.CUDNN_DATA_INT32)
 
 
-def _inputs(shape: Shape, fill: float) -> dict[int, ArrayLike]:
+def _inputs(shape: Shape, fill: float) -> dict[int, Any]:
     lengths = np.resize([shape.tokens, shape.tokens * 3 // 4], shape.batch)
     return {Q_LENGTHS: lengths, KV_LENGTHS: lengths, SCALE: shape.features**-0.5, FILL: fill}
 
@@ -88,7 +89,7 @@ def _execute(
     shape: Shape,
     plan: fe.ExecutionPlan,
     graph: fe.OperationGraph,
-    inputs: dict[int, ArrayLike],
+    inputs: dict[int, Any],
     probabilities: object = None,
 ) -> fe.testing.Trial:
     # These kernels take it for granted that K and V follow Q in one buffer, and dK and dV dQ.

@@ -74,6 +74,8 @@ def test_bilinear_doubling_and_its_gradient(source, seed):
     g.doubling(dxDesc=dx, dyDesc=dy)
     inputs = normal(seed, x, dy)
     result, (image, gradient) = g.evaluate(inputs), leaves(torch, inputs, x, dy)
-    expected = F.interpolate(image, scale_factor=2, mode="bilinear")
+    # Output i lies at input i / 2, and the last one between the edge and its copy.
+    padded, size = F.pad(image, (0, 1, 0, 1), "replicate"), [2 * n + 1 for n in source]
+    expected = F.interpolate(padded, size, mode="bilinear", align_corners=True)[..., :-1, :-1]
     assert_close(result(y), expected)
     assert_close(result(dx), *torch.autograd.grad(expected, image, gradient))

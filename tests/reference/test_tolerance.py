@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import cudnnfe as fe
 from cudnnfe.reference.evaluation import Program
 from cudnnfe.reference.inputs import draw
 from cudnnfe.reference.tolerance import estimate
@@ -73,7 +74,7 @@ class TestTolerance:
 
 
 def test_the_root_of_a_magnitude_near_0_has_a_tolerance():
-    g = Sketch()
+    g = Sketch(HALF)
     a, b = g.tensor([1, 1, 2]), g.tensor([1, 2, 1])
     c = g.matmul(a, b, g.tensor([1, 1, 1], virtual=True))
     y = g.pointwise(Mode.SQRT, g.pointwise(Mode.ABS, c, y=g.tensor([1, 1, 1], virtual=True)))
@@ -88,3 +89,43 @@ def test_the_report_shows_the_worst_element(wrong):
     expected = estimate(Program(g.operations), {x: [-1, -2, -3]})[y.getId()]
     text = str(compare(2, np.array([[[1, wrong, 3]]]), expected, np.ones((1, 1, 3), bool)))
     assert f"1 of 3 elements wrong; the worst, at [0, 0, 1], is {wrong} where 2 ± 0" in text
+
+
+def test_a_margin_that_spans_a_jump_or_a_pole_covers_it():
+    g = Sketch()
+    a, b, modulus = g.tensor([1, 1, 2]), g.tensor([1, 2, 2]), g.tensor([1, 1, 1])
+    c = g.matmul(a, b, g.tensor([1, 1, 2], virtual=True))
+    rest, inverse = g.pointwise(Mode.MOD, c, modulus), g.pointwise(Mode.RECIPROCAL, c)
+    inputs = {a: [1, 1], b: [[1, 1], [1.0001, -0.9999]], modulus: 2}
+    expected = estimate(Program(g.operations), inputs)
+    assert (expected[rest.getId()].margin >= 2).ravel().tolist() == [True, False]
+    assert np.isinf(expected[inverse.getId()].margin).ravel().tolist() == [False, True]
+
+
+def test_a_product_may_be_rounded_before_beta_blends_it():
+    g = Sketch(Type.BFLOAT16)
+    x, w, y = (g.tensor([1, 1, 1, 1]) for _ in "xwy")
+    g.convolution("y", x, w, y, beta=1)
+    near_1 = 1 + 2**-7
+    expected = estimate(Program(g.operations), {x: near_1, w: near_1, y: -1 - 2**-6})[y.getId()]
+    assert 0 < expected.distance(np.zeros(1)) <= expected.margin
+
+
+def test_alike_values_round_the_same_way_throughout_a_sum():
+    g = Sketch(HALF)
+    x, b = g.tensor([1, 1, 4096], FLOAT), g.tensor([1, 4096, 1])
+    a = g.pointwise(Mode.IDENTITY, x, y=g.tensor([1, 1, 4096], Type.FP8_E5M2, virtual=True))
+    c = g.matmul(a, b, g.tensor([1, 1, 1], FLOAT))
+    expected = estimate(Program(g.operations), {x: np.full(4096, 1.1), b: np.ones(4096)})
+    assert expected[c.getId()].distance(np.array(4096.0)) <= expected[c.getId()].margin
+
+
+@pytest.mark.parametrize("mode", ["ADD", "MIN", "MAX", "AMAX"])
+def test_a_huge_row_does_not_widen_the_margin_of_another(mode):
+    g = Sketch()
+    x = g.tensor([1, 2, 8])
+    squares = g.pointwise(Mode.MUL, x, x, y=g.tensor([1, 2, 8], virtual=True))
+    y = g.reduce(fe.ReductionMode_t[mode], squares, g.tensor([1, 2, 1]))
+    expected = estimate(Program(g.operations), {x: np.repeat([[1], [1e10]], 8, 1)})[y.getId()]
+    assert (expected.margin > 0).all()
+    assert (expected.margin < 1e-5 * expected.value).all()
