@@ -179,7 +179,7 @@ def filter_gradient_with_uneven_padding(steps, engine):
 
 
 def fused_filter_gradient_with_a_flip(steps, engine):
-    if not _is_filter_gradient(steps, fused=True) or engine != 1:
+    if not _is_filter_gradient(steps, fused=True) or engine not in (1, 2):
         return False
     return steps[0].ports["convolution"].getMathMode() == fe.CUDNN_CONVOLUTION
 

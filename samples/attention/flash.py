@@ -108,7 +108,7 @@ def flash_attention_bf16_backward(run: Run) -> None:
     run.execute(graph, run.plan(graph)[0], _inputs(RECORDED, KEEP) | {KEEP_SHARE: KEEP})
 
     forward = run.check(forward_graph(run.handle, SMALL, keep=1), inputs=_inputs(SMALL, 1))
-    inputs = forward.inputs | {
+    inputs: dict[int, Any] = forward.inputs | {
         V: forward.inputs[V].swapaxes(2, 3),
         OUT: forward.result(OUT),
         LOG_SUM: forward.result(LOG_SUM),
