@@ -37,6 +37,23 @@ class OperationGraph_v8(BackendDescriptor):
         """Describe the graph, an operation to a line."""
 
     def __repr__(self) -> str: ...
+    def __str__(self) -> str: ...
+    def to_dot(self) -> str:
+        """Return the graph as Graphviz text."""
+
+    def _repr_svg_(self) -> str | None: ...
+    def to_json(self) -> str:
+        """Return the text of a graph file. It holds everything but the handle or device."""
+
+    @staticmethod
+    def from_json(
+        text: str | bytes | bytearray, target: Handle | DeviceProperties | None = None
+    ) -> OperationGraph_v8:
+        """Build the graph that a file's text describes. `target` is what `setHandle` takes."""
+
+    def __reduce__(self) -> tuple[Any, ...]: ...
+    def __copy__(self) -> Self: ...
+    def __deepcopy__(self, memo: object) -> Self: ...
     def getEngineCount(self) -> int:
         """Return how many engines cuDNN has for graphs of this sort. Few will suit this one."""
 
@@ -88,3 +105,6 @@ class OperationGraphBuilder_v8(Builder):
 
 def uid_of(key: Any, where: str) -> int:
     """Read a tensor or a uid."""
+
+def _unpickle(text: str, device: DeviceProperties | None) -> OperationGraph_v8:
+    """Stored pickles name this function, so it stays."""

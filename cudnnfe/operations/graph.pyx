@@ -14,7 +14,7 @@ from .operation cimport Operation_v8
 from .ports cimport PEER_STATS, Port
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..backend.errors import BadParamError, VersionError
 from ..backend.scripted import Scripted
@@ -154,6 +154,50 @@ cdef class OperationGraph_v8(BackendDescriptor):
     def __repr__(self) -> str:
         return f"<{self._label()}>" if self._ready else BackendDescriptor.__repr__(self)
 
+    def __str__(self) -> str:
+        from .drawing import table
+
+        return table(self) if self._ready else repr(self)
+
+    def to_dot(self) -> str:
+        """Return the graph as Graphviz text."""
+        from .drawing import dot
+
+        self._usable("to_dot")
+        return dot(self)
+
+    def _repr_svg_(self) -> str | None:
+        from .drawing import svg
+
+        return svg(self) if self._ready else None
+
+    # Files need the table of every attribute, which is why these two reach up to scripting.
+    def to_json(self) -> str:
+        """Return the text of a graph file. It holds everything but the handle or device."""
+        from ..scripting.graph_text import to_json
+
+        self._usable("to_json")
+        return to_json(self)
+
+    @staticmethod
+    def from_json(
+        text: str | bytes | bytearray, target: Handle | DeviceProperties | None = None
+    ) -> OperationGraph_v8:
+        """Build the graph that a file's text describes. `target` is what `setHandle` takes."""
+        from ..scripting.graph_file import parse
+
+        return parse(text).graph(target)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        device = self._target if type(self._target) is DeviceProperties else None
+        return _unpickle, (self.to_json(), device)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
     def getEngineCount(self) -> int:
         """Return how many engines cuDNN has for graphs of this sort. Few will suit this one."""
         self._usable("getEngineCount")
@@ -185,6 +229,11 @@ cdef class OperationGraph_v8(BackendDescriptor):
         for feature in read_items(features, None, "setFeatureVector", MAX_ITEMS):
             read_int(feature, "setFeatureVector")
         return True
+
+
+def _unpickle(text: str, device: DeviceProperties | None) -> OperationGraph_v8:
+    """Stored pickles name this function, so it stays."""
+    return OperationGraph_v8.from_json(text, device)
 
 
 @cython.no_gc

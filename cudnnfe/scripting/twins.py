@@ -171,14 +171,20 @@ def _tensors(values: Values) -> Iterator[tuple[str, Tensor_v8, bool]]:
                 )
 
 
+def from_builder(owner: Type, values: Values) -> Any:
+    """Build what the values describe, or return None if no builder can hold them."""
+    if short_name(owner) in _BUILDERS:
+        return _built(short_name(owner), values)
+    ports = _builder_ports(owner, values)
+    return None if ports is None else OperationBuilder_v8(owner)._fill(ports).build()
+
+
 @throwing()
 def twin_of(owner: Type, values: Values, native: BackendDescriptor) -> Any:
     """Build a twin, from values in which every descriptor is already a built object."""
+    if (built := from_builder(owner, values)) is not None:
+        return built
     name = short_name(owner)
-    if name in _BUILDERS:
-        return _built(name, values)
-    if (ports := _builder_ports(owner, values)) is not None:
-        return OperationBuilder_v8(owner)._fill(ports).build()
     tensors = list(_tensors(values))
     read = {port: tensor for port, tensor, written in tensors if not written}
     outputs = {port: tensor for port, tensor, written in tensors if written}

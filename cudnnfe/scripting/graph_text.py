@@ -1,0 +1,83 @@
+"""Write a graph file: cuDNN's attributes of each tensor and operation, by name, in JSON."""
+
+import json
+import math
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+from ..backend.dtypes import numpy_dtype
+from ..backend.enums import cudnnBackendDescriptorType_t as Type
+from ..backend.fraction import cudnnFraction_t
+from ..descriptors.tensor import Tensor_v8
+from ..operations.graph import OperationGraph_v8
+from ..operations.operation import Operation_v8
+from .attributes import row_of, short_name
+from .native import type_of
+
+FORMAT, VERSION = "cudnnfe graph", 1
+FLAGS = ("dynamic_shape", "override_shape")
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.tensors: dict[str, dict[str, Any]] = {}
+
+    def name(self, tensor: Tensor_v8) -> str:
+        """Enter a tensor in the table. A second tensor with its uid gets another name."""
+        members, uid = self.members(tensor), tensor.getId()
+        name = chr(uid) if uid < 128 and chr(uid).isalpha() else str(uid)
+        while self.tensors.setdefault(name, members) != members:
+            name += "'"
+        return name
+
+    def members(self, built: Any) -> dict[str, Any]:
+        members = {}
+        for attribute, items in built._attributes().items():
+            if type(items) is bytes:
+                import numpy as np
+
+                items = np.frombuffer(items, numpy_dtype(built.getDataType())).tolist()
+            row, values = row_of(attribute), [self.value(item) for item in items]
+            listed = row.many and not (row.takes and len(values) == 1)
+            members[row.port] = values if listed else values[0]
+        return members
+
+    def graph(self, graph: OperationGraph_v8) -> dict[str, Any]:
+        flags = {flag: True for flag in FLAGS if getattr(graph, f"_{flag}")}
+        return flags | {"operations": [self.value(each) for each in graph.getOps()]}
+
+    def value(self, item: Any) -> Any:
+        match item:
+            case Tensor_v8():
+                return self.name(item)
+            case Operation_v8():
+                kind = short_name(Type(type_of(item, "to_json"))).removeprefix("OPERATION_")
+                return {"operation": kind} | self.members(item)
+            case OperationGraph_v8():
+                return self.graph(item)
+            case Enum():
+                return item.name
+            case float():
+                return item if math.isfinite(item) else str(item)
+            case complex():
+                return {"real": self.value(item.real), "imaginary": self.value(item.imag)}
+            case tuple() | cudnnFraction_t():
+                top, bottom = item
+                return top if bottom == 1 else {"numerator": top, "denominator": bottom}
+        return item if isinstance(item, int) else self.members(item)
+
+
+def _lines(entries: Sequence[str]) -> str:
+    return ",".join(f"\n    {entry}" for entry in entries) + "\n  "
+
+
+def to_json(graph: OperationGraph_v8) -> str:
+    """Return a graph's file, with a line for each tensor and each operation."""
+    writer = _Writer()
+    document = {"format": FORMAT, "version": VERSION} | writer.graph(graph)
+    operations = [json.dumps(each) for each in document.pop("operations")]
+    tensors = [f"{json.dumps(name)}: {json.dumps(each)}" for name, each in writer.tensors.items()]
+    members = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()]
+    members += [f'"tensors": {{{_lines(tensors)}}}', f'"operations": [{_lines(operations)}]']
+    return "{\n  " + ",\n  ".join(members) + "\n}\n"
