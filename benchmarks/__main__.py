@@ -22,13 +22,13 @@ from .stored_plans import stored_plans
 from .tuning import tuning
 
 SECTIONS: dict[str, Callable[[], Iterator[Figure]]] = {
+    "memory": memory,
     "describe": describing,
     "execute": executing,
     "autotune": tuning,
     "store": stored_plans,
     "resnet": resnet,
     "import": importing,
-    "memory": memory,
     "scaling": scaling,
 }
 

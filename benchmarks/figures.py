@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+PROCESS = "process"  # the group of the rows that are about no one workload
+
 
 class Unavailable(Exception):
     """This machine lacks something that a section needs."""

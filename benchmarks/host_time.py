@@ -13,9 +13,9 @@ from .machine import cuda_torch, shared_handle
 from .timing import compare
 from .workloads import WORKLOADS
 
-ROUNDS = 300
+ROUNDS = 200
 # NVIDIA's package takes its turns with C++ apart from ours, and fewer, as each is far longer.
-NVIDIA_ROUNDS = 20
+NVIDIA_ROUNDS = 15
 
 
 class Row(NamedTuple):

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator
 from tempfile import TemporaryDirectory
 
-from .figures import Figure
+from .figures import PROCESS, Figure
 from .timing import summarize
 
-ROUNDS = 9
+ROUNDS = 7
 PROGRAM = "from time import perf_counter as now; start = now(); {}; print(now() - start)"
 # The package defers its modules until a name is used, so the second row shows what that costs.
 ROWS = [
@@ -33,4 +33,4 @@ def importing() -> Iterator[Figure]:
     numpy, *ours = zip(*rounds[1:], strict=True)
     for (title, _, target), times in zip(ROWS, ours, strict=True):
         result = summarize(zip(times, numpy, strict=True))._asdict()
-        yield Figure("process", title, "ms", against="import numpy", target=target, **result)
+        yield Figure(PROCESS, title, "ms", against="import numpy", target=target, **result)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import cudnnfe as fe
 
-from .figures import Figure
-from .machine import cuda_torch, need_gpu, shared_handle
+from .figures import PROCESS, Figure, Unavailable
+from .machine import cuda_torch, shared_handle
 from .processes import in_new_processes
 from .timing import Loop
 from .workloads import WORKLOADS
@@ -62,9 +62,14 @@ def _executes() -> Callable[[], float]:
 
 
 def memory() -> Iterator[Figure]:
-    """Share each count equally between the workloads."""
-    (growth,) = in_new_processes([_graphs])
-    yield Figure("process", f"growth, {GRAPHS:,} graphs", "MB", growth, target=TARGET_MEGABYTES)
-    need_gpu()
-    (growth,) = in_new_processes([_executes])
-    yield Figure("process", f"growth, {EXECUTES:,} executes", "MB", growth, target=TARGET_MEGABYTES)
+    """Share each count equally between the workloads. Nothing is timed, so both run at once."""
+    jobs, lacking = {f"{GRAPHS:,} graphs": _graphs, f"{EXECUTES:,} executes": _executes}, None
+    try:
+        cuda_torch()
+    except Unavailable as reason:
+        jobs.popitem()
+        lacking = reason
+    for title, growth in zip(jobs, in_new_processes([*jobs.values()], together=True), strict=True):
+        yield Figure(PROCESS, f"growth, {title}", "MB", growth, target=TARGET_MEGABYTES)
+    if lacking:
+        raise lacking

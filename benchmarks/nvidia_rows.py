@@ -5,6 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from .configs import choices
 from .figures import BenchmarkError
 from .wheel import python_package
 from .workloads import LAYOUTS, ONES, ZEROS, Workload
@@ -70,13 +71,12 @@ class Executing(Describing):
         self.arrays = [{ord(uid): array for uid, array in each.items()} for each in arrays]
 
     def _index_of(self, tag: str) -> int:
-        wanted = set(tag[tag.rindex("eng") :].split("_"))  # knobs come in any order
         names = [
             self.graph.get_plan_name_at_index(index)
             for index in range(self.graph.get_execution_plan_count())
         ]
         for index, name in enumerate(names):
-            if set(name.split("_")) == wanted:
+            if choices(name) == choices(tag):
                 return index
         raise BenchmarkError(f"NVIDIA's package offers {', '.join(names)}, but not {tag}")
 

@@ -25,10 +25,12 @@ def _measure() -> Any:
     return _measurement()
 
 
-def in_new_processes(jobs: Sequence[Job[T]]) -> list[T]:
-    """Give each job a process. They get ready together, then measure in turn while others idle."""
+def in_new_processes(jobs: Sequence[Job[T]], *, together: bool = False) -> list[T]:
+    """Give each job a process. Once all are ready they measure: in turn, unless `together`."""
     with ExitStack() as stack:
         pools = [stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in jobs]
         for ready in [pool.submit(_prepare, job) for pool, job in zip(pools, jobs, strict=True)]:
             ready.result()
+        if together:
+            return [future.result() for future in [pool.submit(_measure) for pool in pools]]
         return [pool.submit(_measure).result() for pool in pools]

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from .figures import Figure
+from .figures import PROCESS, Figure
 
 _WIDTH = 140  # a row that is wrapped or cut cannot be read
 
@@ -23,7 +23,7 @@ class Report:
     def groups(self) -> dict[str, list[Figure]]:
         """Sort the figures under their groups."""
         groups: dict[str, list[Figure]] = {}
-        for figure in self.figures:
+        for figure in sorted(self.figures, key=lambda each: each.group == PROCESS):
             groups.setdefault(figure.group, []).append(figure)
         return groups
 

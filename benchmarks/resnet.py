@@ -98,13 +98,13 @@ def resnet() -> Iterator[Figure]:
     for layer in LAYERS:
         plan, ours, theirs = contenders(layer, torch)
         result = summarize((gpu_time(ours, torch), gpu_time(theirs, torch)) for _ in range(ROUNDS))
-        tag = plan.getTag()
+        tag, tuned = plan.getTag(), plan.getExecutionTime() * 1e3
         yield Figure(
             "ResNet-50 layers, GPU time",
             str(layer),
             "µs",
             against="PyTorch",
             target=1.02,
-            note=tag[tag.rindex("eng") :],
+            note=f"{tag[tag.rindex('eng') :]}, which autotune timed at {tuned:.1f} µs",
             **result._asdict(),
         )

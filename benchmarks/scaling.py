@@ -5,7 +5,7 @@ from functools import partial
 
 import cudnnfe as fe
 
-from .figures import Figure
+from .figures import PROCESS, Figure
 from .timing import compare
 from .workloads import Y_DIM, Y_STRIDE
 
@@ -43,4 +43,4 @@ def scaling() -> Iterator[Figure]:
     many, few = partial(_describe_chain, MANY), partial(_describe_chain, FEW)
     result = compare(many, few, ROUNDS, calls=3)._asdict()
     title = f"describe {MANY:,} operations"
-    yield Figure("process", title, "µs", against=f"{FEW} operations", target=12, **result)
+    yield Figure(PROCESS, title, "µs", against=f"{FEW} operations", target=12, **result)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cudnnfe as fe
 from cudnnfe.execution.planning import plan_from
 
-from .configs import configs_of
+from .configs import choices, configs_of
 from .figures import BenchmarkError, Figure, Unavailable
 from .machine import shared_handle
 from .processes import in_new_processes
@@ -66,8 +66,9 @@ def _compare(workload: Workload, kind: str, path: Path) -> Figure:
     fe.PlanStore(path).save(plan)
     jobs = [partial(_loading, workload, path), partial(_building, workload, runtime)]
     outcomes = in_new_processes(jobs * REPEATS)
-    if (tags := {each.tag for each in outcomes}) != {plan.getTag()}:
-        raise BenchmarkError(f"{plan.getTag()} was stored, but the processes got {sorted(tags)}")
+    for each in outcomes:
+        if choices(each.tag) != choices(plan.getTag()):
+            raise BenchmarkError(f"{plan.getTag()} was stored, but a process got {each.tag}")
     loads, builds = outcomes[::2], outcomes[1::2]
     result = summarize((a.total, b.total) for a, b in zip(loads, builds, strict=True))
     heuristics = median(each.heuristics for each in builds)

@@ -49,5 +49,7 @@ def compile_baseline() -> Path:
     recipe = f"{command} {cudnn.stat().st_mtime} {SOURCE.read_text()}"
     target = OUTPUT / f"baseline-{sha256(recipe.encode()).hexdigest()[:12]}.so"
     if not target.exists():
-        run_step([*command, "-Wl,--no-undefined", "-o", str(target)], f"Compiling {SOURCE.name}")
+        part = target.with_suffix(f".{os.getpid()}")  # no other run may load half a library
+        run_step([*command, "-Wl,--no-undefined", "-o", str(part)], f"Compiling {SOURCE.name}")
+        part.replace(target)
     return target

@@ -7,7 +7,7 @@ from time import perf_counter
 
 import cudnnfe as fe
 
-from .configs import configs_of
+from .configs import kernel_variants
 from .figures import Figure, Unavailable
 from .machine import shared_handle
 from .processes import in_new_processes
@@ -19,7 +19,7 @@ WORKSPACE_BYTES = 64 << 20
 
 def _candidates(workload: Workload) -> tuple[fe.OperationGraph_v8, list[fe.EngineConfig_v8]]:
     graph = workload.graph(shared_handle())
-    return graph, list(islice(configs_of(graph, runtime=True), CONFIGS))
+    return graph, list(islice(kernel_variants(graph), CONFIGS))
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -50,7 +50,7 @@ def tuning() -> Iterator[Figure]:
     for workload in WORKLOADS:
         count = len(_candidates(workload)[1])
         if not count:
-            lacking.append(f"{workload.name} has no runtime-compiled config")
+            lacking.append(f"{workload.name} has no runtime-compiled kernels to choose from")
             continue
         jobs = [partial(_in_threads, workload), partial(_in_turn, workload)]
         ours, theirs = in_new_processes(jobs)
