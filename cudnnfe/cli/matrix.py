@@ -1,0 +1,97 @@
+"""`cudnnfe matrix`: what each cuDNN version makes of some graph files."""
+
+import argparse
+import json
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .options import Subparsers, add_device_option
+
+if TYPE_CHECKING:
+    from ..diagnostics.matrix import Cell
+
+_FORMAT = 1
+_DAY = 86400
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) <= _DAY:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0 and up to {_DAY}")
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    """Add the subcommand."""
+    parser = subparsers.add_parser(
+        "matrix",
+        help="ask several cuDNN versions about graph files",
+        description="Install cuDNN versions into a cache, and ask each about each graph. The exit "
+        "status is 1 if one could not be installed or loaded. A refusal or a crash is an answer.",
+    )
+    parser.add_argument("graphs", nargs="+", type=Path, metavar="GRAPH.json")
+    parser.add_argument(
+        "--versions", required=True, help="versions or cuDNN folders, such as 8.9,9.10,/opt/cudnn"
+    )
+    add_device_option(parser)
+    parser.add_argument(
+        "--timeout", type=_seconds, default=120.0, help="seconds to wait for an answer (120)"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    parser.set_defaults(run=run)
+
+
+def _profile_text(device: str) -> str:
+    from ..backend import profile
+
+    path = Path(device)
+    is_file = "/" in device or "." in device or path.is_file()
+    return profile.for_saving(profile.read(path) if is_file else profile.stored(device)).decode()
+
+
+def _print_json(cells: "list[Cell]") -> None:
+    rows = [{**vars(cell), "supported": cell.supported} for cell in cells]
+    print(json.dumps({"format": _FORMAT, "cells": rows}, indent=2))
+
+
+def _print_table(cells: "list[Cell]") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console()
+    devices = ", ".join(sorted({cell.device for cell in cells if cell.device}))
+    for graph in dict.fromkeys(cell.graph for cell in cells):
+        table = Table(box=box.SIMPLE_HEAD)
+        for heading in ("cuDNN", "builds", "engines", "answer", "detail"):
+            table.add_column(heading, overflow="fold")
+        for cell in cells:
+            if cell.graph == graph:
+                builds = {True: "yes", False: "no", None: "?"}[cell.builds]
+                engines = "?" if cell.engines is None else str(cell.engines)
+                texts = (cell.version or cell.cudnn, builds, "-" if builds == "no" else engines)
+                style = {True: "green", False: "red", None: "yellow"}[cell.supported]
+                table.add_row(*map(Text, texts), Text(cell.outcome.value, style), Text(cell.detail))
+        console.print(Text(f"{graph}, for {devices}" if devices else graph, "bold"), soft_wrap=True)
+        console.print(table)
+
+
+def run(options: argparse.Namespace) -> int:
+    """Check every input, then install, ask and print."""
+    from ..diagnostics.matrix import Outcome, ask
+    from ..diagnostics.wheels import obtain, parse_versions
+    from ..scripting.graph_file import read
+
+    entries, graphs = parse_versions(options.versions), list(dict.fromkeys(options.graphs))
+    profile = None if options.device is None else _profile_text(options.device)
+    for graph in graphs:
+        read(graph)
+    cudnns = obtain(entries, partial(print, file=sys.stderr))
+    cells = [cell for cudnn in cudnns for cell in ask(cudnn, graphs, profile, options.timeout)]
+    (_print_json if options.json else _print_table)(cells)
+    return int(any(cell.outcome in (Outcome.NOT_INSTALLED, Outcome.NOT_LOADED) for cell in cells))

@@ -1,0 +1,116 @@
+"""The process that loads one cuDNN for the matrix, and answers for it.
+
+It sends the fields of a cell as it learns them, so that a crash loses none. The field `outcome`
+ends a cell.
+"""
+
+import json
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from ..backend.cuda import device_count, has_driver
+from ..backend.device import DeviceProperties
+from ..backend.errors import (
+    BadParamError,
+    NotSupportedError,
+    VersionError,
+    cudnnException,
+)
+from ..backend.handle import Handle
+from ..backend.library import cudnnGetVersion
+from ..backend.profile import for_saving, parse, stored
+from ..backend.versions import format_version
+from ..engines.search import Search
+from ..execution.planning import plan_from
+from ..operations.graph import OperationGraph_v8
+from ..scripting.graph_file import read
+from .matrix import Outcome
+
+Fields = dict[str, Any]
+Target = Handle | DeviceProperties | None
+
+
+def _target(profile: str | None) -> tuple[Target, str | None]:
+    """Return what to plan for, and its name. An old cuDNN with no GPU has neither."""
+    if profile is None and device_count():
+        return Handle(), "this machine's GPU"
+    text = profile or for_saving(stored("H200"))
+    try:
+        return DeviceProperties().deserialize(text), parse(text)["deviceName"]
+    except VersionError:
+        return None, None
+
+
+def _engines(graph: OperationGraph_v8) -> Fields:
+    """Count the engines that give a plan: old heuristics also list some that cannot."""
+    search, working = Search(graph), set()
+    # With no driver, an engine that says nothing may never have looked at the graph.
+    silent = not has_driver()
+    broken = False
+    for config in search:
+        engine = config._name().partition("_")[0]
+        if engine in working:
+            continue
+        try:
+            plan_from(config)
+        except cudnnException as error:
+            search.note(error)
+            broken |= not isinstance(error, NotSupportedError | BadParamError)
+        else:
+            working.add(engine)
+    silent &= all(refusal.engine is None for refusal in search.refusals)
+    if working:
+        detail = "others compile at run time, and cannot be asked here" if search.undecided else ""
+        return {"outcome": Outcome.SUPPORTED, "engines": len(working), "detail": detail}
+    if search.undecided:
+        return {"outcome": Outcome.CANNOT_TELL, "detail": search.failure().args[0]}
+    if broken or silent:
+        why = "a plan failed for a reason other than the graph" if broken else "there is no driver"
+        lines = [f"nothing built, but {why}", *map(str, list(search.refusals)[-1:])]
+        return {"outcome": Outcome.CANNOT_TELL, "detail": "\n  ".join(lines)}
+    return {"outcome": Outcome.NO_ENGINE, "engines": 0, "detail": search.failure().args[0]}
+
+
+def _judge(path: Path, target: Target) -> Iterator[Fields]:
+    try:
+        file = read(path)
+        if target is None and cudnnGetVersion() < 90000:
+            file.operations()
+            detail = "the operations build; before cuDNN 9, a graph needs a handle"
+            yield {"outcome": Outcome.NEEDS_GPU, "detail": detail}
+            return
+        graph = file.graph(target)
+    except (NotSupportedError, BadParamError) as error:
+        yield {"outcome": Outcome.REFUSED, "builds": False, "detail": str(error)}
+        return
+    except cudnnException as error:
+        yield {"outcome": Outcome.CANNOT_TELL, "detail": str(error)}
+        return
+    yield {"builds": True}
+    if target is None:
+        detail = "before cuDNN 9.10.1, engines need a handle and not a profile"
+        yield {"outcome": Outcome.NEEDS_GPU, "detail": detail}
+    else:
+        yield _engines(graph)
+
+
+def _answers(graphs: list[str], profile: str | None) -> Iterator[Fields]:
+    version = None
+    try:
+        version = format_version(cudnnGetVersion())
+        target, device = _target(profile)
+    except cudnnException as error:
+        yield {"outcome": Outcome.NOT_LOADED, "version": version, "detail": str(error)}
+        return
+    yield {"version": version, "device": device}
+    for graph in graphs:
+        yield from _judge(Path(graph), target)
+
+
+def serve(pipe: int, graphs: list[str], profile: str | None) -> None:
+    """Answer about each graph file, through a pipe that cuDNN's own printing cannot spoil."""
+    answers = Connection(pipe, readable=False)
+    for fields in _answers(graphs, profile):
+        answers.send_bytes(json.dumps(fields).encode())
