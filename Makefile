@@ -1,6 +1,7 @@
 # Each target sets up all that it needs. For CUDA 13: make CUDA=cu13 samples
 CUDA ?= cu12
 PYTHON ?= python3
+VERSIONS ?= 8.9,9.1,9.5,9.10,9.19,9.29
 
 # The tests compare with PyTorch's CPU build, from a local wheel or from PyTorch's own index.
 # PyPI's build would bring a second cuDNN, which overwrites ours.
@@ -16,7 +17,7 @@ INSTALLED := $(VENV)/installed-$(CUDA).stamp
 CHECKERS := $(VENV)/checkers.stamp
 BUILT := build/extensions.stamp
 
-.PHONY: samples test lint stubs benchmark build clean
+.PHONY: samples test test-versions lint stubs benchmark build clean
 .NOTPARALLEL:
 
 samples: build
@@ -24,6 +25,10 @@ samples: build
 
 test: lint
 	$(BIN)/python -m pytest
+
+# Each version that the environment lacks takes about 1 GB in the user's cache.
+test-versions: build $(CHECKERS)
+	$(BIN)/python -m pytest --quiet --cudnn-versions=$(VERSIONS)
 
 # cython-lint looks for pycodestyle on the PATH.
 lint: build $(CHECKERS)

@@ -1,17 +1,20 @@
-"""The pytest plugin: markers for the cuDNN version and the GPU, and fixtures for both."""
+"""The pytest plugin: markers and fixtures for the cuDNN version and the GPU, and a run per version.
 
+pytest imports this for everyone who has cudnnfe installed, so each hook imports what it needs.
+"""
+
+import argparse
 import operator
 import re
 from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
 
-from ..backend.cuda import device_count
-from ..backend.device import DeviceProperties
-from ..backend.errors import VersionError
-from ..backend.handle import Handle
-from ..backend.library import cudnnGetVersion
-from ..backend.versions import format_version
+if TYPE_CHECKING:
+    from ..backend.device import DeviceProperties
+    from ..backend.handle import Handle
 
 _COMPARISONS = {
     ">=": operator.ge,
@@ -39,35 +42,79 @@ def _satisfies(version: str, requirement: str) -> bool:
     return all(verdicts)
 
 
+def _has_gpu() -> bool:
+    from ..backend.cuda import device_count
+
+    return device_count() > 0
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    """Declare the options."""
+    group = parser.getgroup("cudnnfe")
+    group.addoption(
+        "--cudnn-versions",
+        metavar="8.9,9.29",
+        help="run the tests on each of these cuDNN versions or folders, installing those missing",
+    )
+    # This marks the run for one version, which still sees --cudnn-versions, perhaps in addopts.
+    group.addoption("--cudnn-report", type=Path, help=argparse.SUPPRESS)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> pytest.ExitCode | None:
+    """Given --cudnn-versions, run the tests in other processes and not in this one."""
+    option = config.option
+    if option.cudnn_versions is None or option.cudnn_report or option.help or option.version:
+        return None
+    from .each_version import run_on_each
+
+    return run_on_each(option.cudnn_versions, config)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     """Declare the markers."""
     config.addinivalue_line("markers", 'cudnn(">=9.5,<9.21"): skip on other cuDNN versions')
     config.addinivalue_line("markers", "gpu: skip on a machine with no GPU")
+    # The workers of pytest-xdist report through their controller.
+    if config.option.cudnn_report and not hasattr(config, "workerinput"):
+        from .each_version import Reporter
+
+        config.pluginmanager.register(Reporter(config.option.cudnn_report, config))
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
     """Skip a test whose markers this machine does not meet."""
     for marker in item.iter_markers("cudnn"):
+        from ..backend.library import cudnnGetVersion
+        from ..backend.versions import format_version
+
         loaded, requirement = format_version(cudnnGetVersion()), ",".join(map(str, marker.args))
         if not _satisfies(loaded, requirement):
-            pytest.skip(f"needs cuDNN {requirement}; {loaded} is loaded")
-    if item.get_closest_marker("gpu") and not device_count():
+            why = f": {marker.kwargs['reason']}" if "reason" in marker.kwargs else ""
+            pytest.skip(f"needs cuDNN {requirement}; {loaded} is loaded{why}")
+    if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("needs a GPU")
 
 
 @pytest.fixture
-def handle() -> Iterator[Handle]:
+def handle() -> "Iterator[Handle]":
     """A new handle on the current GPU. With no GPU, the test is skipped."""
-    if not device_count():
+    from ..backend.handle import Handle
+
+    if not _has_gpu():
         pytest.skip("needs a GPU")
     with Handle() as opened:
         yield opened
 
 
 @pytest.fixture
-def cudnn_target(request: pytest.FixtureRequest) -> Handle | DeviceProperties:
+def cudnn_target(request: pytest.FixtureRequest) -> "Handle | DeviceProperties":
     """Something to plan for: a handle if there is a GPU, and else the stored H200."""
-    if device_count():
+    from ..backend.device import DeviceProperties
+    from ..backend.errors import VersionError
+
+    if _has_gpu():
         opened: Handle = request.getfixturevalue("handle")
         return opened
     try:

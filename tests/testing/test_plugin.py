@@ -1,0 +1,105 @@
+from pathlib import Path
+
+import pytest
+
+import cudnnfe as fe
+from cudnnfe.backend.cuda import device_count
+from cudnnfe.backend.library import library_path
+from cudnnfe.backend.versions import format_version
+
+PLUGIN = "cudnnfe.testing.plugin"
+
+
+@pytest.fixture
+def run(pytester, monkeypatch):
+    """Run pytest with only our plugin, whether or not cudnnfe is installed."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTHONPATH", str(Path(fe.__file__).parent.parent), prepend=":")
+    return lambda *arguments: pytester.runpytest_subprocess("-p", PLUGIN, *arguments)
+
+
+@pytest.fixture
+def two_cudnns():
+    """The loaded cuDNN under two names."""
+    return f"{library_path()},{Path(library_path()).parent}"
+
+
+def test_the_plugin_loads_nothing_for_a_suite_that_does_not_use_it(pytester, run):
+    pytester.makepyfile("""
+        import sys
+        def test_it():
+            assert not {"numpy", "cudnnfe.backend.loader", "cudnnfe.diagnostics"} & set(sys.modules)
+            assert "libcudnn" not in open("/proc/self/maps").read()
+    """)
+    run().assert_outcomes(passed=1)
+
+
+def test_the_cudnn_marker_compares_the_parts_that_it_gives(pytester, run):
+    major, minor, _ = format_version(fe.cudnnGetVersion()).split(".")
+    pytester.makepyfile(f"""
+        import pytest
+        @pytest.mark.cudnn(">=8.5, <100", "=={major}.{minor}")
+        def test_runs(): pass
+        @pytest.mark.cudnn(">{major}", reason="it is new")
+        def test_skips(): assert False
+        @pytest.mark.cudnn("9.5")
+        def test_bad_marker(): pass
+    """)
+    result = run("-rsE", "--strict-markers")
+    result.assert_outcomes(passed=1, skipped=1, errors=1)
+    result.stdout.fnmatch_lines(["*marker wants text*", f"*needs cuDNN >{major};*: it is new"])
+
+
+def test_the_gpu_marker_and_the_fixtures_skip_what_cannot_run(pytester, run):
+    pytester.makepyfile("""
+        import pytest, cudnnfe as fe
+        @pytest.mark.gpu
+        def test_marker(): pass
+        def test_handle(handle): assert isinstance(handle, fe.Handle)
+        def test_target(cudnn_target): assert cudnn_target is not None
+    """)
+    passed = 3 if device_count() else int(fe.cudnnGetVersion() >= 91001)
+    run().assert_outcomes(passed=passed, skipped=3 - passed)
+
+
+def test_each_version_gets_a_process_a_row_and_a_report(pytester, run, two_cudnns):
+    pytester.makeini(f"[pytest]\naddopts = --cudnn-versions={two_cudnns}")
+    pytester.makepyfile("""
+        import os, pytest, cudnnfe as fe
+        def test_it():
+            with open("seen", "a") as seen:
+                print(os.environ["CUDNNFE_LIBRARY"], file=seen)
+        def test_skipped(): pytest.skip()
+        def test_left_out(): assert False
+    """)
+    result = run("-k", "not left_out", "--junitxml=out.xml", "--", ".")
+    assert result.ret == 0
+    assert (pytester.path / "seen").read_text().splitlines() == two_cudnns.split(",")
+    result.stdout.re_match_lines([r"/.* 1 +0 +0 +1 +\d+  ok$"] * 2)
+    assert sorted(path.name for path in pytester.path.glob("*.xml")) == ["out-1.xml", "out-2.xml"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "shown"),
+    [
+        ("assert False", "failed"),
+        ("os.kill(os.getpid(), 9)", "crashed: SIGKILL"),
+        ("os._exit(0)", "crashed: exit status 0"),
+    ],
+)
+def test_one_bad_run_fails_the_whole_and_the_rest_go_on(pytester, run, two_cudnns, fault, shown):
+    pytester.makepyfile(f"""
+        import os
+        def test_it():
+            if os.path.isfile(os.environ["CUDNNFE_LIBRARY"]):
+                {fault}
+    """)
+    result = run(f"--cudnn-versions={two_cudnns}")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines([f"/*  {shown}", "/*  ok"], consecutive=True)
+
+
+def test_a_bad_list_of_versions_is_a_usage_error(run):
+    result = run("--cudnn-versions=nine")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*'nine' is neither a version*"])
