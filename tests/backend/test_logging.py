@@ -9,11 +9,11 @@ import pytest
 import cudnnfe as fe
 from tests.graphs import tensor
 
-LINE = "tensor 7: FLOAT [2, 3], strides [3, 1], alignment 16"
+LINE = "tensor 7: FLOAT [1, 2, 3], strides [6, 3, 1], alignment 16"
 
 
 def build_in_a_new_process(**variables):
-    code = "from tests.graphs import *; tensor(7, [2, 3])"
+    code = "from tests.graphs import *; tensor(7, [1, 2, 3])"
     return subprocess.run(
         [sys.executable, "-c", code],
         env=os.environ | {f"CUDNN_FRONTEND_LOG_{key}": value for key, value in variables.items()},
@@ -25,11 +25,11 @@ def build_in_a_new_process(**variables):
 
 
 def test_the_logger_can_be_switched_at_any_time(caplog):
-    tensor(1, [2, 3])
+    tensor(1, [1, 2, 3])
     with caplog.at_level(logging.DEBUG, "cudnnfe"):
         assert fe.isLoggingEnabled()
-        tensor(7, [2, 3])
-    tensor(9, [2, 3])
+        tensor(7, [1, 2, 3])
+    tensor(9, [1, 2, 3])
     assert (caplog.messages, fe.isLoggingEnabled()) == ([LINE], False)
 
 

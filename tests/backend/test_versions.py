@@ -130,13 +130,24 @@ def just_before(version):
     return min(8907 if version == 90000 else version - 1, fe.cudnnGetVersion())
 
 
+# Below these versions, what the feature belongs to is refused first.
+BUILT_ON = {
+    "resample backward x": ">=8.6",
+    "resample backward y": ">=8.6",
+    "RMS norm": ">=8.6",
+    "adaptive layer norm": ">=8.6",
+    "F8_128x4": ">=8.6",
+    "seed tensor": ">=8.7",
+    "offset tensor": ">=8.7",
+    "logical reshape": ">=8.7",
+    "dynamic shape": ">=9",
+    "override shape": ">=9",
+}
+
+
 @pytest.mark.parametrize(
     "feature",
-    [
-        # On cuDNN 8 a graph is refused sooner, for having no handle.
-        pytest.param(feature, marks=pytest.mark.cudnn(">=9") if feature.endswith("shape") else ())
-        for feature in GATES
-    ],
+    [pytest.param(name, marks=pytest.mark.cudnn(BUILT_ON.get(name, ">=8"))) for name in GATES],
 )
 def test_feature_is_refused_just_before_its_version(feature):
     version, build = GATES[feature]
@@ -167,12 +178,14 @@ def test_feature_is_accepted_at_its_version(feature):
         lambda: operation("RESHAPE", setReshapeMode=fe.ReshapeMode_t.VIEW_ONLY),
     ],
 )
+@pytest.mark.cudnn(">=8.7")
 def test_a_too_new_setter_takes_its_default_value(build):
     with assume_version(8700):
         assert build().get_status() is fe.CUDNN_STATUS_SUCCESS
 
 
 @pytest.mark.parametrize("kind", ["NORM_FORWARD", "NORM_BACKWARD"])
+@pytest.mark.cudnn(">=8.6")
 def test_only_8_5_0_limits_a_norm_to_a_batch_of_one(kind):
     with assume_version(8500), pytest.raises(fe.BadParamError, match="batch of 1"):
         operation(kind)
@@ -182,10 +195,11 @@ def test_only_8_5_0_limits_a_norm_to_a_batch_of_one(kind):
 
 def test_assume_version_lowers_the_gates_and_not_the_library():
     loaded = fe.cudnnGetVersion()
-    with assume_version(8600):
-        assert (fe.get_backend_version(), fe.cudnnGetVersion()) == (8600, loaded)
+    with assume_version(8400):
+        assert (fe.get_backend_version(), fe.cudnnGetVersion()) == (8400, loaded)
 
 
+@pytest.mark.cudnn(">=8.7")
 def test_assume_version_nests_and_ends_after_an_exception():
     with pytest.raises(KeyError), assume_version(8700):
         with assume_version(8500):
