@@ -93,10 +93,3 @@ class Executing(Describing):
         graph, workspace, handle, arrays = self.graph, self.workspace, self.handle, self.arrays[0]
         for _ in range(calls):
             graph.execute({**arrays}, workspace, handle)
-
-    def bound_run(self, calls: int) -> None:
-        """Execute on addresses that were read before, the package's nearest thing to binding."""
-        graph, workspace, handle = self.graph, self.workspace.data_ptr(), self.handle
-        addresses = {uid: array.data_ptr() for uid, array in self.arrays[0].items()}
-        for _ in range(calls):
-            graph.execute(addresses, workspace, handle)
