@@ -1,0 +1,1 @@
+from tests.execution.conftest import conv, hungry  # noqa: F401
