@@ -42,8 +42,8 @@ cdef class Workspaces:
         return 0
 
     cdef void take_back(self, Loan* loan, void* stream) noexcept:
-        if loan.from_pool:
-            cuda.cuMemFreeAsync(loan.address, stream)
+        """Return a loan that came from the pool."""
+        cuda.cuMemFreeAsync(loan.address, stream)
 
     cdef void* _kept_for(self, void* stream) except? NULL:
         cdef uint64_t identity  # unlike a stream's address, this is never reused

@@ -11,7 +11,7 @@ cdef class Pack(BackendDescriptor):
     cdef void** addresses
     cdef void* workspace
 
-    cdef bint holds(self, Arguments arguments, void* workspace) noexcept
+    cdef bint holds(self, Arguments arguments) noexcept
 
 
 @cython.final

@@ -44,10 +44,8 @@ cdef class Pack(BackendDescriptor):
             sink, self.signature.count, self.addresses, self.signature.uids, self.workspace
         )
 
-    cdef bint holds(self, Arguments arguments, void* workspace) noexcept:
-        return self.workspace == workspace and not memcmp(
-            self.items, arguments.items, self.signature.count * sizeof(Argument)
-        )
+    cdef bint holds(self, Arguments arguments) noexcept:
+        return not memcmp(self.items, arguments.items, self.signature.count * sizeof(Argument))
 
 
 cdef Pack make_pack(Arguments arguments, void* workspace):

@@ -33,6 +33,9 @@ cdef class ExecutionPlan_v8(BackendDescriptor):
     cdef int _run(
         self, Handle handle, Arguments arguments, void* workspace, bint follow
     ) except -1
+    cdef int _run_in_order(
+        self, Handle handle, Arguments arguments, void* workspace, bint follow
+    ) except -1
     cdef int _launch(
         self, NativeHandle native, void* stream, Arguments arguments, void* workspace
     ) except -1

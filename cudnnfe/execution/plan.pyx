@@ -2,6 +2,8 @@
 
 cimport cudnn_enums as c
 cimport cython
+from cpython.long cimport PyLong_CheckExact
+from dlpack cimport kDLCUDA
 from libc.stdint cimport uintptr_t
 from pthread cimport pthread_mutex_lock, pthread_mutex_unlock
 
@@ -11,7 +13,7 @@ from ..backend.descriptor cimport (
     Sink, fetch_descriptors, fetch_int, fetch_text, owner_of, put, put_descriptor, takes
 )
 from ..backend.device cimport DeviceProperties
-from ..backend.driver cimport is_capturing, read_stream, relax_capture, restore_capture
+from ..backend.driver cimport cuda, is_capturing, read_stream, relax_capture, restore_capture
 from ..backend.handle cimport open_handle
 from ..backend.library cimport cudnn, failure, state
 from ..backend.status cimport as_status
@@ -161,7 +163,7 @@ cdef class ExecutionPlan_v8(BackendDescriptor):
         cdef void* address
         if workspace is None:
             return NULL
-        if read_array(&view, workspace, NULL, "the workspace"):
+        if not PyLong_CheckExact(workspace) and read_array(&view, workspace, NULL, "the workspace"):
             address = view.t.data
             if self._workspace_size:
                 check_device(&view, device, "the workspace")
@@ -182,13 +184,33 @@ cdef class ExecutionPlan_v8(BackendDescriptor):
     cdef int _run(
         self, Handle handle, Arguments arguments, void* workspace, bint follow
     ) except -1:
+        """Launch at once if there is no context to push and no second stream to order.
+
+        cuDNN's own call empties the CPU's caches, so each call into another module costs here.
+        """
+        cdef NativeHandle native = handle.native
+        cdef void* stream = handle._stream_address
+        cdef void* theirs = stream
+        cdef void* current = NULL
+        if native is None or not native.owned or native.context.generation != state.generation:
+            return self._run_in_order(handle, arguments, workspace, follow)
+        if follow and arguments.exchange != NULL:
+            arguments.exchange.current_work_stream(kDLCUDA, arguments.device, &theirs)
+            if handle._stream is None:
+                stream = theirs
+        cuda.cuCtxGetCurrent(&current)
+        if theirs != stream or arguments.streams is not None or current != native.context.address:
+            return self._run_in_order(handle, arguments, workspace, follow)
+        return self._launch(native, stream, arguments, workspace)
+
+    cdef int _run_in_order(
+        self, Handle handle, Arguments arguments, void* workspace, bint follow
+    ) except -1:
         """Pick the stream and, with `follow`, order it with the arrays' streams both ways."""
         cdef NativeHandle native = open_handle(handle, "execute")
         cdef void* stream = NULL if follow else handle.stream_address()
         cdef list others = choose_stream(handle, arguments, &stream) if follow else None
         cdef int pushed = native.context.enter()
-        if not (pushed or others):
-            return self._launch(native, stream, arguments, workspace)
         try:
             wait_for(others or [], stream)
             self._launch(native, stream, arguments, workspace)
@@ -210,19 +232,22 @@ cdef class ExecutionPlan_v8(BackendDescriptor):
         if managed:
             native.workspaces.lend(&loan, self._workspace_size, stream, capturing)
         try:
-            if pack is None or not pack.holds(arguments, loan.address):
+            if pack is None or pack.workspace != loan.address or not (
+                pack is arguments.pack or pack.holds(arguments)
+            ):
                 pack = self._last_pack = make_pack(arguments, loan.address)
             arguments.pack = pack
             with nogil:
                 pthread_mutex_lock(&native.mutex)
                 pthread_mutex_lock(&self._mutex)
-                status = native.use_stream(stream)
+                status = 0 if stream == native.stream else native.use_stream(stream)
                 if not status:
                     status = cudnn.cudnnBackendExecute(native.address, self._desc, pack._desc)
                 pthread_mutex_unlock(&self._mutex)
                 pthread_mutex_unlock(&native.mutex)
         finally:
-            native.workspaces.take_back(&loan, stream)
+            if loan.from_pool:
+                native.workspaces.take_back(&loan, stream)
         if status:
             raise failure(status, f"{self._label()} did not execute")
         return 0

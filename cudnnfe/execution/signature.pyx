@@ -13,6 +13,7 @@ from libc.string cimport memcpy
 from ..backend.arguments cimport show_uid, wrong_type
 from ..backend.arrays cimport read_address, read_array, show_array, span_bytes
 from ..backend.handle cimport open_handle
+from ..descriptors.tensor cimport Tensor_v8
 from ..operations.graph cimport uid_of
 
 from ..backend.dtypes import STORAGE, encode_scalar
@@ -102,7 +103,7 @@ cdef class Signature:
         arguments.signature, arguments.device = self, device
         arguments.items = <Argument*>_zeroed(self.count, sizeof(Argument))
         for key, value in (<dict>values).items():
-            uid = uid_of(key, "a key")
+            uid = (<Tensor_v8>key).f.uid if type(key) is Tensor_v8 else uid_of(key, "a key")
             i = self.find(uid)
             if i < 0:
                 if strict:
@@ -131,7 +132,8 @@ cdef class Signature:
             check_device(&view, arguments.device, label)
             self.check_array(i, &view, strict)
             argument.address = view.t.data
-            arguments.note_stream(&view, value)
+            if view.has_stream or view.exchange != arguments.exchange:
+                arguments.note_stream(&view, value)
         elif not read_address(&argument.address, value, label):
             raise wrong_type(label, "a CUDA array or an address", value)
         if argument.address == NULL:
