@@ -95,4 +95,6 @@ def read_releases(cache: Path) -> list[Release]:
     """Read every release, oldest first."""
     urls = wheel_urls()
     with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(lambda version: read_release(version, urls[version], cache), sorted(urls)))
+        return list(
+            pool.map(lambda version: read_release(version, urls[version], cache), sorted(urls))
+        )

@@ -77,7 +77,7 @@ def encode_scalar(value: Any, data_type: DataType_t, where: str) -> bytes:
     try:
         complex(number)  # an integer beyond every type may also be too long to print
         with np.errstate(all="ignore"):
-            encoded = np.array(number if dtype.kind in "biuc" else float(number)).astype(dtype)
+            encoded = np.array(number if dtype.kind in "biuc" else float(number.real)).astype(dtype)
         if dtype.kind in "biu":
             fits = encoded.item() == number
         else:

@@ -24,7 +24,8 @@ def _note_name(note: Note) -> str:
     """Name a note. The two kinds share their numbers, so only names tell them apart."""
     if not isinstance(note, Note):
         raise TypeError(f"exclude_notes wants numerical or behaviour notes, not {note!r}")
-    return (note if isinstance(note, IntEnum) else to_cudnn(note) or note).name
+    constant = note if isinstance(note, IntEnum) else to_cudnn(note)
+    return (note if constant is None else constant).name
 
 
 @dataclass(frozen=True)

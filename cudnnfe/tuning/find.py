@@ -61,7 +61,7 @@ def time_sorted_plan(
     pack: VariantPack_v8,
     max_plans_to_evaluate: int = _MAX_PLANS,
 ) -> list[ExecutionPlan_v8]:
-    """`time_sorted_plan[TECHNIQUE](...)` times plans on a pack's data and lists them, fastest first.
+    """`time_sorted_plan[TECHNIQUE](...)` times plans on a pack's data, and lists the fastest first.
 
     A plan that does not run, as when the pack's workspace is too small for it, is left out.
     """
@@ -94,7 +94,8 @@ class EngineConfigGenerator:
 
     def __init__(self, count: int | Sequence[Source], sources: Sequence[Source] = (), /) -> None:
         if isinstance(count, Sequence):
-            count, sources = len(count), count
+            sources = count
+            count = len(sources)
         if not 0 <= index(count) <= len(sources):
             raise BadParamError(f"the count is {count}, but there are {len(sources)} sources")
         self._sources = list(sources)[:count]
@@ -115,7 +116,8 @@ class EngineConfigGenerator:
     ) -> list[ExecutionPlan_v8]:
         """Build up to `max_plans` plans, then return those that `flag` does not flag."""
         if flag is not None and not callable(flag):
-            flag, max_plans = None, index(flag)
+            max_plans = index(flag)
+            flag = None
         read_target(handle, "cudnnGetPlan")
         tag, plans = OperationGraph_v8.getTag(graph), []
         for config in self.generate_engine_config(graph):

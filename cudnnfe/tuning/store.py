@@ -115,7 +115,7 @@ class PlanStore:
         plan.setExecutionTime(milliseconds)
         return plan
 
-    def _miss(self, graph: OperationGraph_v8, problem: str) -> Any:
+    def _miss(self, graph: OperationGraph_v8, problem: str) -> ExecutionPlan_v8 | None:
         message = f"the plan for {graph.getTag():.100} in {self._path} {problem}"
         warnings.warn(message, RuntimeWarning, stacklevel=4)
         return None

@@ -50,7 +50,7 @@ def test_set_engine_copies_the_choices_at_the_call(engine):
 
 def test_a_choice_out_of_range_is_refused(engine):
     choose(engine, {TILE: 999, TEXTURE: 0})
-    with pytest.raises(fe.cudnnException, match="engine 28|eng28"):
+    with pytest.raises(fe.cudnnException, match=r"engine 28|eng28"):
         plan_of(engine)
 
 

@@ -31,7 +31,7 @@ def plan_with(cache, graph):
 def test_a_cache_is_finalized_by_its_first_build():
     cache, graph = fe.KernelCache(), dynamic_graph(None, 64)
     assert (cache.is_finalized(), cache.status()) == (False, None)
-    with pytest.raises(fe.BadParamError, match="setKernelCache.*not built"):
+    with pytest.raises(fe.BadParamError, match=r"setKernelCache.*not built"):
         fe.ExecutionPlanBuilder().setKernelCache(cache)
     address = int(cache.build(graph.get_raw_desc()).get_raw_desc())
     assert (cache.is_finalized(), int(cache.build(graph).get_raw_desc())) == (True, address)

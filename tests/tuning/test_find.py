@@ -69,7 +69,7 @@ def test_finding_needs_a_technique(graph):
 def test_find_sorts_every_plan_by_its_time(graph, handle, trial, technique):
     plans = GENERATOR.cudnnFindPlan[technique](handle, graph, pack_for(trial, 64 << 20))
     times = [plan.getExecutionTime() for plan in plans]
-    assert 0 < times[0] and times == sorted(times)
+    assert times[0] > 0 and times == sorted(times)
     assert sorted(tags(plans)) == sorted(tags(GENERATOR.cudnnGetPlan(handle, graph)))
 
 
