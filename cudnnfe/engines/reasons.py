@@ -1,10 +1,15 @@
 """Read cuDNN's last error, in which the heuristics say why they passed over each engine."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _ENGINE = re.compile(r'^\{"engineId":(\d+).*$', re.MULTILINE)
 _REASON = re.compile(r"(CUDNN_STATUS_\w+); Reason: (.*)")
+# The condition in cuDNN's source, where a sentence comes before it; and its addresses.
+_NOISE = re.compile(r"(?<=\.) at: .*| \([^()]*=0x[0-9a-f]+\)")
+NO_REASON = "cuDNN gave no reason"
+_OTHER_GPU = "CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH"
 _NO_DRIVER = "CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING"
 
 
@@ -21,8 +26,33 @@ class Refusal(NamedTuple):
         return self.status == _NO_DRIVER
 
     def __str__(self) -> str:
-        engine = "" if self.engine is None else f"engine {self.engine}: "
-        return f"{engine}{self.status.removeprefix('CUDNN_STATUS_')}: {self.reason}"
+        return str(Group(() if self.engine is None else (self.engine,), self.status, self.reason))
+
+
+class Group(NamedTuple):
+    """The engines that gave one reason."""
+
+    engines: tuple[int, ...]
+    status: str
+    reason: str
+
+    def __str__(self) -> str:
+        noun = "engine" if len(self.engines) == 1 else "engines"
+        who = f"{noun} {', '.join(map(str, self.engines))}: " if self.engines else ""
+        return f"{who}{self.status.removeprefix('CUDNN_STATUS_')}: {self.reason}"
+
+
+def grouped(refusals: Iterable[Refusal]) -> list[Group]:
+    """Join equal reasons, and put those that say nothing about the graph last."""
+    groups: dict[tuple[str, str], set[int]] = {}
+    for engine, status, reason in refusals:
+        key = (
+            status,
+            "made for other GPUs" if status == _OTHER_GPU and engine is not None else reason,
+        )
+        groups.setdefault(key, set()).update(() if engine is None else (engine,))
+    found = [Group(tuple(sorted(engines)), *key) for key, engines in groups.items()]
+    return sorted(found, key=lambda each: (each.status == _OTHER_GPU, each.reason == NO_REASON))
 
 
 def parse_refusals(text: str) -> list[Refusal]:
@@ -31,6 +61,6 @@ def parse_refusals(text: str) -> list[Refusal]:
     refusals = []
     for engine, trace in zip(parts[::2], parts[1::2], strict=True):
         found = _REASON.search(trace)
-        status, reason = found.groups() if found else ("NOT_SUPPORTED", "cuDNN gave no reason")
-        refusals.append(Refusal(int(engine), status, reason.strip()))
+        status, reason = found.groups() if found else ("CUDNN_STATUS_NOT_SUPPORTED", NO_REASON)
+        refusals.append(Refusal(int(engine), status, _NOISE.sub("", reason).strip()))
     return refusals

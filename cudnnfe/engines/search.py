@@ -8,7 +8,7 @@ from ..backend.errors import NotSupportedError, cudnnException
 from ..operations.graph import OperationGraph_v8
 from .config import EngineConfig_v8
 from .heuristics import EngineHeuristicsBuilder_v8
-from .reasons import Refusal, parse_refusals
+from .reasons import NO_REASON, Refusal, grouped, parse_refusals
 
 _MODES = (
     cudnnBackendHeurMode_t.CUDNN_HEUR_MODE_A,
@@ -51,7 +51,9 @@ class Search:
     @property
     def undecided(self) -> bool:
         """Whether an engine might take the graph on a machine that has a driver and NVRTC."""
-        return any(refusal.undecided for refusal in self.refusals)
+        # Older versions give no reasons, so there any refusal may be for want of the driver.
+        silent = all(each.engine is None or each.reason == NO_REASON for each in self.refusals)
+        return any(each.undecided for each in self.refusals) or (silent and not has_driver())
 
     def failure(self) -> NotSupportedError:
         """Make the error for a search in which nothing built."""
@@ -59,11 +61,11 @@ class Search:
         if self.undecided:
             lacking = "NVRTC" if has_driver() else "NVIDIA's driver"
             return NotSupportedError(
-                f"cannot tell here whether an engine runs {tag}: those that might compile their "
-                f"kernels at run time, which needs {lacking}",
+                f"cannot tell here whether an engine runs {tag}: those that might run it compile "
+                f"their kernels at run time, which needs {lacking}",
                 cudnnStatus_t.CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING,
             )
-        lines = [f"no engine runs {tag}", *map(str, list(self.refusals)[:_REASONS_SHOWN])]
-        if len(self.refusals) > _REASONS_SHOWN:
-            lines.append(f"and {len(self.refusals) - _REASONS_SHOWN} more reasons")
+        groups = grouped(self.refusals)
+        lines = [f"no engine runs {tag}", *(f"{each!s:.240}" for each in groups[:_REASONS_SHOWN])]
+        lines.append("fe.explain(graph) gives every reason, and looks for a nearby graph that runs")
         return NotSupportedError("\n  ".join(lines))

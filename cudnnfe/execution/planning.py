@@ -1,11 +1,13 @@
 """From a graph to a plan in one call."""
 
 from ..backend.device import DeviceProperties, read_target
-from ..backend.errors import BadParamError, cudnnException, throwing
+from ..backend.errors import BadParamError, NotSupportedError, cudnnException, throwing
 from ..backend.handle import Handle
 from ..engines.config import EngineConfig_v8
 from ..engines.search import Search
+from ..operations.faults import faults_of, hint
 from ..operations.graph import OperationGraph_v8
+from ..operations.ranks import with_three_axes
 from .plan import ExecutionPlan_v8
 from .plan_builder import ExecutionPlanBuilder_v8
 
@@ -21,7 +23,10 @@ def aimed_at(
         raise BadParamError(
             f'{where} needs a GPU to plan for: pass a Handle, or DeviceProperties.named("H200")'
         )
-    return graph
+    # Some engines would take such a graph, and read memory that is not the graph's.
+    if faults := faults_of(graph.getOps()):
+        raise NotSupportedError(f"no engine can run {graph.getTag():.200}{hint(faults)}")
+    return with_three_axes(graph)
 
 
 def plan_from(config: EngineConfig_v8) -> ExecutionPlan_v8:

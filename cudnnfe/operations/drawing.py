@@ -46,7 +46,9 @@ def table(graph: OperationGraph_v8) -> str:
     operations: list[tuple[str, ...]] = [("#", "operation", "reads", "writes")]
     for number, operation in enumerate(graph.getOps()):
         sides = [
-            ", ".join(f"{port}={show_uid(each.getId())}" for port, each in _tensors(operation, side))
+            ", ".join(
+                f"{port}={show_uid(each.getId())}" for port, each in _tensors(operation, side)
+            )
             for side in (False, True)
         ]
         operations.append((str(number), operation.getTag(), *sides))

@@ -83,6 +83,9 @@ class OperationGraphBuilder_v8(Builder):
     def setHandle(self, handle: Handle | DeviceProperties | None, /) -> Self:
         """Set the GPU to plan for. Engines, heuristics and plans of the graph inherit it."""
 
+    def _aim(self, target: object, /) -> Self:
+        """Set what another graph's `_target` holds."""
+
     def setOperationGraph(
         self,
         count: int | Sequence[Operation_v8],
@@ -103,8 +106,11 @@ class OperationGraphBuilder_v8(Builder):
     def build(self) -> OperationGraph_v8:
         """Check the uids and finalize the graph in cuDNN."""
 
+def contents(value: object) -> Any:
+    """Spell out a descriptor, and those that it refers to, in plain values."""
+
 def uid_of(key: Any, where: str) -> int:
     """Read a tensor or a uid."""
 
-def _unpickle(text: str, device: DeviceProperties | None) -> OperationGraph_v8:
+def _unpickle(text: str, profile: bytes | None) -> OperationGraph_v8:
     """Stored pickles name this function, so it stays."""

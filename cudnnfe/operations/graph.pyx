@@ -25,12 +25,12 @@ if TYPE_CHECKING:
 MAX_OPGRAPH_OPS: int = 250  # C++'s limit, for ported code that sizes arrays by it. We have none.
 
 
-cdef object _contents(value):
+def contents(value: object) -> object:
     """Spell out a descriptor, and those that it refers to, in plain values."""
     if not isinstance(value, BackendDescriptor):
         return value
     return (<BackendDescriptor>value)._type, [
-        (int(attribute), [_contents(each) for each in values])
+        (int(attribute), [contents(each) for each in values])
         for attribute, values in value._attributes().items()
         if attribute != c.CUDNN_ATTR_OPERATIONGRAPH_HANDLE
     ]
@@ -71,14 +71,16 @@ cdef class OperationGraph_v8(BackendDescriptor):
         return f"the graph {self.getTag():.200}".rstrip()
 
     cdef str _refused(self):
-        return self._label()
+        from .faults import faults_of, hint
+
+        return self._label() + hint(faults_of(self._operations))
 
     cdef int _enlist(self, Tensor_v8 tensor) except -1:
         cdef Tensor_v8 known = <Tensor_v8>self._tensors.setdefault(tensor.f.uid, tensor)
-        if known is not tensor and _contents(known) != _contents(tensor):
-            self._refuse(
-                f"two different tensors have one uid: {known.describe()}; and {tensor.describe()}"
-            )
+        if known is not tensor and contents(known) != contents(tensor):
+            from .faults import clash
+
+            self._refuse(clash(known, tensor).text)
         if tensor._ragged_offset is not None:
             self._enlist(tensor._ragged_offset)
         return 0
@@ -134,7 +136,7 @@ cdef class OperationGraph_v8(BackendDescriptor):
             from hashlib import sha256
 
             self._usable("identifying a graph")
-            self._digest = sha256(ascii(_contents(self)).encode()).digest()
+            self._digest = sha256(ascii(contents(self)).encode()).digest()
         return self._digest
 
     def _written(self) -> set[int]:
@@ -189,8 +191,8 @@ cdef class OperationGraph_v8(BackendDescriptor):
         return parse(text).graph(target)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        device = self._target if type(self._target) is DeviceProperties else None
-        return _unpickle, (self.to_json(), device)
+        profile = self._target.serialize() if type(self._target) is DeviceProperties else None
+        return _unpickle, (self.to_json(), profile)
 
     def __copy__(self) -> Self:
         return self
@@ -231,8 +233,9 @@ cdef class OperationGraph_v8(BackendDescriptor):
         return True
 
 
-def _unpickle(text: str, device: DeviceProperties | None) -> OperationGraph_v8:
+def _unpickle(text: str, profile: bytes | None) -> OperationGraph_v8:
     """Stored pickles name this function, so it stays."""
+    device = None if profile is None else DeviceProperties().deserialize(profile)
     return OperationGraph_v8.from_json(text, device)
 
 
@@ -254,6 +257,11 @@ cdef class OperationGraphBuilder_v8(Builder):
             self.target = read_target(handle, "setHandle")
         except BadParamError as error:
             self._defer(error)
+        return self
+
+    def _aim(self, target: object, /) -> Self:
+        """Set what another graph's `_target` holds."""
+        self.target = target if type(target) is NativeHandle else read_target(target, "setHandle")
         return self
 
     def setOperationGraph(

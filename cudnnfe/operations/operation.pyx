@@ -131,7 +131,9 @@ cdef class Operation_v8(BackendDescriptor):
             if port.needed is not None and port.name not in held and port.needed(held)
         ]
         if not missing:
-            return self.describe()
+            from .faults import hint, shape_faults
+
+            return self.describe() + hint(shape_faults(self))
         names = ", ".join([port.name for port in missing])
         setters = ", ".join({port.setter: None for port in missing})
         return f"{self._label()}, which lacks its {names}: call {setters}"

@@ -45,7 +45,8 @@ class _GraphNode:
 
 
 @cache
-def _rows(owner: Type) -> dict[str, Row]:
+def rows_of(owner: Type) -> dict[str, Row]:
+    """Return the attributes that a descriptor may have in a file, by their names there."""
     rows = map(row_of, Attribute)
     return {row.port: row for row in rows if row.owner is owner and not row.read_only}
 
@@ -111,7 +112,7 @@ class _Parser:
         return elements.plain(element, value, f"{self.source}, {place}")
 
     def node(self, owner: Type, members: dict[str, Any], place: str) -> _Node:
-        rows, values = _rows(owner), {}
+        rows, values = rows_of(owner), {}
         for key, given in members.items():
             row = rows[self.choose(key, rows, place, f"an attribute of {short_name(owner)}")]
             items = given if row.many and type(given) is list else [given]
@@ -139,7 +140,9 @@ class _Parser:
         for key in members:
             self.choose(key, ("operations", *FLAGS), f"{prefix}{key:.60}", "a member of a graph")
         listed = self.expect(members.get("operations"), f"{prefix}operations", "a list", list)
-        flags = (self.expect(members.get(f, False), prefix + f, "true or false", bool) for f in FLAGS)
+        flags = (
+            self.expect(members.get(f, False), prefix + f, "true or false", bool) for f in FLAGS
+        )
         operations = [self.operation(x, f"{prefix}operations[{i}]") for i, x in enumerate(listed)]
         return _GraphNode(operations, tuple(flags))
 
@@ -159,7 +162,7 @@ class _Parser:
 def _built(item: Any, done: dict[Any, Any], target: Any) -> Any:
     if type(item) is _GraphNode:
         dynamic, override = item.flags
-        builder = OperationGraphBuilder_v8().setHandle(target)
+        builder = OperationGraphBuilder_v8()._aim(target)
         builder.setOperationGraph([_built(each, done, target) for each in item.operations])
         return builder.setIsDynamicShapeEnabled(dynamic).setIsOverrideShapeEnabled(override).build()
     if type(item) is not _Node:
@@ -184,7 +187,7 @@ class GraphFile:
     """A graph file whose form is right. Whether cuDNN takes the graph is still open."""
 
     def __init__(self, document: dict[str, Any], source: str) -> None:
-        self._graph = _Parser(source).file(document)
+        self._graph = _Parser(source).file(dict(document))
 
     @throwing()
     def operations(self, target: Any = None) -> list[Operation_v8]:

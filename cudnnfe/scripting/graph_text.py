@@ -19,6 +19,11 @@ FORMAT, VERSION = "cudnnfe graph", 1
 FLAGS = ("dynamic_shape", "override_shape")
 
 
+def flags_of(graph: OperationGraph_v8) -> dict[str, bool]:
+    """Return the flags that are set on a graph."""
+    return {flag: True for flag in FLAGS if getattr(graph, f"_{flag}")}
+
+
 class _Writer:
     def __init__(self) -> None:
         self.tensors: dict[str, dict[str, Any]] = {}
@@ -43,10 +48,6 @@ class _Writer:
             members[row.port] = values if listed else values[0]
         return members
 
-    def graph(self, graph: OperationGraph_v8) -> dict[str, Any]:
-        flags = {flag: True for flag in FLAGS if getattr(graph, f"_{flag}")}
-        return flags | {"operations": [self.value(each) for each in graph.getOps()]}
-
     def value(self, item: Any) -> Any:
         match item:
             case Tensor_v8():
@@ -55,7 +56,7 @@ class _Writer:
                 kind = short_name(Type(type_of(item, "to_json"))).removeprefix("OPERATION_")
                 return {"operation": kind} | self.members(item)
             case OperationGraph_v8():
-                return self.graph(item)
+                return flags_of(item) | {"operations": [self.value(x) for x in item.getOps()]}
             case Enum():
                 return item.name
             case float():
@@ -68,16 +69,27 @@ class _Writer:
         return item if isinstance(item, int) else self.members(item)
 
 
+def _members(members: dict[str, Any]) -> list[str]:
+    return [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in members.items()]
+
+
 def _lines(entries: Sequence[str]) -> str:
     return ",".join(f"\n    {entry}" for entry in entries) + "\n  "
 
 
+def document_of(operations: Sequence[Operation_v8], flags: dict[str, bool]) -> dict[str, Any]:
+    """Return what a graph file holds, for operations that need not form a graph."""
+    writer = _Writer()
+    listed = [writer.value(each) for each in operations]
+    head = {"format": FORMAT, "version": VERSION}
+    return head | flags | {"tensors": writer.tensors, "operations": listed}
+
+
 def to_json(graph: OperationGraph_v8) -> str:
     """Return a graph's file, with a line for each tensor and each operation."""
-    writer = _Writer()
-    document = {"format": FORMAT, "version": VERSION} | writer.graph(graph)
+    document = document_of(graph.getOps(), flags_of(graph))
     operations = [json.dumps(each) for each in document.pop("operations")]
-    tensors = [f"{json.dumps(name)}: {json.dumps(each)}" for name, each in writer.tensors.items()]
-    members = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()]
+    tensors = _members(document.pop("tensors"))
+    members = _members(document)
     members += [f'"tensors": {{{_lines(tensors)}}}', f'"operations": [{_lines(operations)}]']
     return "{\n  " + ",\n  ".join(members) + "\n}\n"
