@@ -1,0 +1,111 @@
+"""Write docs/api.md from the docstrings: `python -m tools.api_reference`."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Enum, EnumMeta
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cudnnfe as fe
+
+PAGE = Path(__file__).parent.parent / "docs" / "api.md"
+_HEAD = """# API reference
+
+<!-- Written by `python -m tools.api_reference`. -->
+
+These names are public, and so are cuDNN's `CUDNN_*` constants. Types are in the stubs, and each enum's
+members in `help()`.
+"""
+
+
+class _Text(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _call(name: str, function: Any) -> str:
+    """Show a function's parameters, without their types."""
+    try:
+        given = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return name
+    parameters = [
+        each.replace(
+            annotation=each.empty,
+            default=_Text(each.default.name) if isinstance(each.default, Enum) else each.default,
+            kind=max(each.kind, each.POSITIONAL_OR_KEYWORD),
+        )
+        for each in given
+        if each.name != "self"
+    ]
+    return f"{name}{inspect.Signature(parameters)}"
+
+
+def _first_paragraph(thing: Any) -> str:
+    return " ".join((inspect.getdoc(thing) or "").partition("\n\n")[0].split())
+
+
+def _members(kind: type) -> Iterator[str]:
+    for name, member in vars(kind).items():
+        if not name.startswith("_") and (
+            inspect.isroutine(member) or inspect.isdatadescriptor(member)
+        ):
+            found = getattr(kind, name)
+            shown = _call(name, found) if inspect.isroutine(member) else name
+            yield f"- `{shown}`: {_first_paragraph(found)}".rstrip(": ")
+
+
+def _entry(prefix: str, names: list[str], thing: Any) -> Iterator[str]:
+    name, *aliases = sorted(names, key=lambda each: each != getattr(thing, "__name__", None))
+    yield f"### {prefix}{name}"
+    if aliases:
+        yield f"Also {', '.join(f'`{each}`' for each in aliases)}."
+    if not inspect.isclass(thing):
+        yield f"`{_call(name, thing)}`"
+    elif bases := [each.__name__ for each in thing.__bases__ if hasattr(fe, each.__name__)]:
+        yield f"Extends `{bases[0]}`."
+    yield inspect.getdoc(thing) or ""
+    if inspect.isclass(thing):
+        yield "\n".join(_members(thing))
+
+
+def public(module: ModuleType) -> dict[str, Any]:
+    """Return a module's public classes and functions by name, but for enums and aliases of list."""
+    names = [*module.__all__, *(["filter"] if module is fe else [])]
+    everything = {name: getattr(module, name) for name in sorted(names)}
+    return {
+        name: thing
+        for name, thing in everything.items()
+        if callable(thing) and not isinstance(thing, EnumMeta) and not hasattr(thing, "__origin__")
+    }
+
+
+def _sections(module: ModuleType) -> Iterator[str]:
+    prefix = "" if module is fe else module.__name__.removeprefix("cudnnfe.") + "."
+    things = public(module)
+    packages: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name, thing in things.items():
+        packages[prefix.rstrip(".") or thing.__module__.split(".")[1]][id(thing)].append(name)
+    for package, groups in sorted(packages.items()):
+        yield f"## {package.capitalize()}"
+        for names in groups.values():
+            yield from _entry(prefix, names, things[names[0]])
+
+
+def modules() -> list[ModuleType]:
+    """Return the public modules."""
+    return [fe, *(x for name in fe.__all__ if isinstance(x := getattr(fe, name), ModuleType))]
+
+
+def page() -> str:
+    """Return the text of the page."""
+    enums = [name for name in fe.__all__ if isinstance(getattr(fe, name), EnumMeta)]
+    blocks = [_HEAD.strip(), *(each for module in modules() for each in _sections(module))]
+    blocks += ["## Enums", ", ".join(f"`{name}`" for name in enums)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
