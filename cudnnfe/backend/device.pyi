@@ -1,6 +1,7 @@
 # Generated from device.pyx by `make stubs`. Do not edit.
 """DeviceProperties: a GPU as cuDNN's heuristics see it, from a card or from a profile."""
 
+import os
 from typing import Any, Final, final
 
 from typing_extensions import Self
@@ -13,7 +14,7 @@ class DeviceProperties(BackendDescriptor):
     """A description of a GPU. It stands in for a handle wherever nothing has to run.
 
     Fill a new one with `build()` from a GPU or with `deserialize()`, or take a stored one with
-    `named()`. It needs cuDNN 9.10.1.
+    `named()` or `from_file()`. It needs cuDNN 9.10.1.
     """
 
     _profile: Final[dict[Any, Any]]
@@ -22,6 +23,13 @@ class DeviceProperties(BackendDescriptor):
     @staticmethod
     def named(name: str, /) -> DeviceProperties:
         """Return a profile that comes with cudnnfe, such as "H200". It needs no GPU."""
+
+    @staticmethod
+    def from_file(path: str | os.PathLike[str], /) -> DeviceProperties:
+        """Return the profile that `save()` wrote, on this machine or another. It needs no GPU."""
+
+    def save(self, path: str | os.PathLike[str], /) -> None:
+        """Write the profile to a file. If that fails, any file already there is left as it was."""
 
     def set_device_id(self, device: int, /) -> Self:
         """Choose the GPU that `build()` reads. The default is 0."""

@@ -10,6 +10,7 @@ from .driver cimport context_for
 from .handle cimport Handle, open_handle
 from .library cimport load
 
+import os
 from typing import TYPE_CHECKING
 
 from .errors import BadParamError
@@ -24,7 +25,7 @@ cdef class DeviceProperties(BackendDescriptor):
     """A description of a GPU. It stands in for a handle wherever nothing has to run.
 
     Fill a new one with `build()` from a GPU or with `deserialize()`, or take a stored one with
-    `named()`. It needs cuDNN 9.10.1.
+    `named()` or `from_file()`. It needs cuDNN 9.10.1.
     """
 
     def __init__(self) -> None:
@@ -66,6 +67,22 @@ cdef class DeviceProperties(BackendDescriptor):
         cdef DeviceProperties device = DeviceProperties()
         device._fill(stored(name))
         return device
+
+    @staticmethod
+    def from_file(path: str | os.PathLike[str], /) -> DeviceProperties:
+        """Return the profile that `save()` wrote, on this machine or another. It needs no GPU."""
+        from .profile import read
+
+        cdef DeviceProperties device = DeviceProperties()
+        device._fill(read(path))
+        return device
+
+    def save(self, path: str | os.PathLike[str], /) -> None:
+        """Write the profile to a file. If that fails, any file already there is left as it was."""
+        from .profile import write
+
+        self._usable("save")
+        write(path, self._profile)
 
     def set_device_id(self, device: int, /) -> Self:
         """Choose the GPU that `build()` reads. The default is 0."""

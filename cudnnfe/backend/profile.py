@@ -1,6 +1,7 @@
 """Device profiles: cuDNN's JSON description of a GPU, checked before cuDNN reads it."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -80,9 +81,9 @@ def parse(text: str | bytes | bytearray) -> dict[str, Any]:
     return checked(parse_object(text, "the device profile", MEGABYTE), "the device profile")
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a profile from a file."""
-    return checked(read_object(path, MEGABYTE), str(path))
+    return checked(read_object(Path(path), MEGABYTE), str(path))
 
 
 def stored(name: str) -> dict[str, Any]:
@@ -101,3 +102,24 @@ def for_cudnn(profile: dict[str, Any]) -> bytes:
 def for_saving(profile: dict[str, Any]) -> bytes:
     """Write a profile with its format version."""
     return json.dumps({FORMAT_KEY: FORMAT} | profile, indent=1).encode() + b"\n"
+
+
+def write(path: str | os.PathLike[str], profile: dict[str, Any]) -> None:
+    """Write a profile to a file, whole or not at all."""
+    text, file = for_saving(profile), Path(path)
+    if file.exists() and not file.is_file():  # a pipe or a device must not be replaced
+        file.write_bytes(text)
+        return
+    file = Path(os.path.realpath(file))  # nor a link
+    draft = file.with_name(f".cudnnfe-{os.urandom(8).hex()}")
+    try:
+        with draft.open("xb") as stream:
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(file)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
