@@ -15,7 +15,7 @@ from importlib import import_module
 from .. import __version__
 from ..backend.errors import cudnnException
 
-_COMMANDS: tuple[str, ...] = ()
+_COMMANDS = ("doctor", "explain", "matrix", "tune")
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 DEFAULT_DEVICE = "H200"
+_LONGEST_WAIT = 1_000_000  # the system cannot wait much longer in one call
 
 
 def add_device_option(parser: argparse.ArgumentParser) -> None:
@@ -39,3 +40,10 @@ def target_from(options: argparse.Namespace) -> "Handle | DeviceProperties | Non
         return DeviceProperties.named(DEFAULT_DEVICE)
     except VersionError:
         return None
+
+
+def seconds(text: str) -> float:
+    """Read a length of time, as the `type` of an option."""
+    if not 0 <= (number := float(text)) <= _LONGEST_WAIT:
+        raise argparse.ArgumentTypeError(f"{text} is not from 0 to {_LONGEST_WAIT:,} seconds")
+    return number

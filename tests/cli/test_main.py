@@ -1,0 +1,46 @@
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cudnnfe as fe
+from cudnnfe.cli import doctor, main
+from cudnnfe.cli.options import target_from
+
+
+@pytest.mark.parametrize("arguments", ["--version", "--help", "doctor --help", "tune --help"])
+def test_help_and_version_need_no_cudnn(arguments, tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "cudnnfe", *arguments.split()],
+        cwd=Path(fe.__file__).parents[1],
+        env=os.environ | {"CUDNNFE_LIBRARY": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "cudnnfe" in done.stdout
+
+
+def test_a_missing_file_is_one_line(capsys, tmp_path):
+    assert main(["tune", str(tmp_path / "absent.json")]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("cudnnfe: ")
+    assert "absent.json" in line
+
+
+def test_ctrl_c_is_quiet(monkeypatch, capsys):
+    def interrupted(options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(doctor, "_run", interrupted)
+    assert main(["doctor"]) == 130
+    assert capsys.readouterr().err == ""
+
+
+def test_the_default_target_is_the_best_that_this_machine_has():
+    expected = fe.DeviceProperties if fe.cudnnGetVersion() >= 91001 else type(None)
+    target = target_from(argparse.Namespace(device=None))
+    assert type(target) is (fe.Handle if fe.device_count() else expected)
