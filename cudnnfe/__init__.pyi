@@ -56,6 +56,9 @@ from .descriptors.resample import (
 )
 from .descriptors.rng import RngDesc_v8 as RngDesc_v8, RngDescBuilder_v8 as RngDescBuilder_v8
 from .descriptors.tensor import Tensor_v8 as Tensor_v8, TensorBuilder_v8 as TensorBuilder_v8
+from .diagnostics.explain import explain as explain
+from .diagnostics.explanation import Explanation as Explanation
+from .diagnostics.trace import trace as trace
 from .engines.config import (
     EngineConfig_v8 as EngineConfig_v8,
     EngineConfigBuilder_v8 as EngineConfigBuilder_v8,

@@ -35,6 +35,9 @@ from .descriptors.reduction import ReductionDesc_v8, ReductionDescBuilder_v8
 from .descriptors.resample import ResampleDesc_v8, ResampleDescBuilder_v8
 from .descriptors.rng import RngDesc_v8, RngDescBuilder_v8
 from .descriptors.tensor import Tensor_v8, TensorBuilder_v8
+from .diagnostics.explain import explain
+from .diagnostics.explanation import Explanation
+from .diagnostics.trace import trace
 from .engines.config import EngineConfig_v8, EngineConfigBuilder_v8
 from .engines.engine import Engine_v8, EngineBuilder_v8
 from .engines.errata import check_errata, load_from_config
