@@ -5,6 +5,8 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 
 JOBS = len(os.sched_getaffinity(0))
 DIRECTIVES = {
@@ -19,6 +21,37 @@ DIRECTIVES = {
     "cdivision": True,
 }
 
+
+class BuildExtensions(build_ext):
+    """Translates to C only when it compiles, so that an sdist is quick to make and holds no C."""
+
+    def run(self) -> None:
+        """Translate all the modules, then compile them."""
+        translated = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            include_path=["include"],
+            compiler_directives=DIRECTIVES,
+            nthreads=JOBS,
+        )
+        sources = {each.name: each.sources for each in translated}
+        for extension in self.extensions:
+            extension.sources = sources[extension.name]
+        super().run()
+
+
+class BuildPackage(build_py):
+    """Also ships the declarations in include/, which the package's own .pxd files cimport."""
+
+    def run(self) -> None:
+        """Copy the package, then the declarations."""
+        super().run()
+        folder = Path(self.build_lib, "cudnnfe", "include")
+        self.mkpath(str(folder))
+        for file in Path("include").glob("*.pxd"):
+            self.copy_file(str(file), str(folder))
+
+
 extensions = [
     Extension(
         ".".join(source.with_suffix("").parts),
@@ -30,12 +63,7 @@ extensions = [
 ]
 
 setup(
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build/cython",
-        include_path=["include"],
-        compiler_directives=DIRECTIVES,
-        nthreads=JOBS,
-    ),
+    ext_modules=extensions,
+    cmdclass={"build_ext": BuildExtensions, "build_py": BuildPackage},
     options={"build_ext": {"parallel": JOBS}},
 )
