@@ -89,7 +89,7 @@ class Corrector(ast.NodeTransformer):
         node.body = members or ast.parse("...").body
         if not built.__flags__ & SUBCLASSABLE:
             node.decorator_list = [_name("final")]
-        elif built.__basicsize__ != built.__base__.__basicsize__:
+        elif built.__basicsize__ != built.__base__.__basicsize__ and "__dict__" not in vars(built):
             node.decorator_list = [_name("disjoint_base")]
         return node
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from typing_extensions import disjoint_base
 
-@disjoint_base
 class _LevelCache(dict[int, bool]):
     """Stands in for a logger's cache of levels, which `logging` clears when any level changes.
 

@@ -30,6 +30,8 @@ class Variable:
 class Address(int):
     """A pointer to data, or a stream."""
 
+    __slots__ = ()
+
     def __repr__(self) -> str:
         return hex(self)
 
