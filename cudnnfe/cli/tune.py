@@ -71,7 +71,7 @@ def _run(options: argparse.Namespace) -> int:
     from ..backend.cuda import device_count
     from ..backend.errors import NotSupportedError
     from ..backend.handle import Handle
-    from ..operations import graph_file
+    from ..scripting import graph_file
     from ..tuning.autotune import autotune
     from ..tuning.store import PlanStore
 

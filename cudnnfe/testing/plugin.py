@@ -5,8 +5,10 @@ pytest imports this for everyone who has cudnnfe installed, so each hook imports
 
 import argparse
 import operator
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -73,9 +75,16 @@ def pytest_cmdline_main(config: pytest.Config) -> pytest.ExitCode | None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    """Declare the markers."""
+    """Declare the markers, and open the cuDNN that the user chose."""
     config.addinivalue_line("markers", 'cudnn(">=9.5,<9.21"): skip on other cuDNN versions')
     config.addinivalue_line("markers", "gpu: skip on a machine with no GPU")
+    if os.environ.get("CUDNNFE_LIBRARY"):
+        from ..backend.errors import LibraryError
+        from ..backend.library import cudnnGetVersion
+
+        # Get in before a test module imports PyTorch, which would open its own cuDNN.
+        with suppress(LibraryError):  # the tests that need cuDNN will report it
+            cudnnGetVersion()
     # The workers of pytest-xdist report through their controller.
     if config.option.cudnn_report and not hasattr(config, "workerinput"):
         from .each_version import Reporter

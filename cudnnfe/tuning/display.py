@@ -34,7 +34,8 @@ def print_table(candidates: list[Candidate], winner: Candidate | None) -> None:
     from rich.table import Column, Table
 
     numbers = (Column(heading, justify="right", no_wrap=True) for heading in ("µs", "workspace"))
-    table = Table(Column("config", no_wrap=True), *numbers, "notes", "outcome", box=None)
+    config, notes, outcome = (Column(x, overflow="fold") for x in ("config", "notes", "outcome"))
+    table = Table(config, *numbers, notes, outcome, box=None)
     for each in sorted(candidates, key=lambda each: median(each.times or [inf])):
         table.add_row(
             each.config._name(),
@@ -44,4 +45,4 @@ def print_table(candidates: list[Candidate], winner: Candidate | None) -> None:
             "chosen" if each is winner else each.remark,
             style="bold" if each is winner else None,
         )
-    Console().print(table)
+    Console(width=None if Console().is_terminal else 250).print(table)  # a log has no margin

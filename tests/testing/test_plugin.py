@@ -24,12 +24,23 @@ def two_cudnns():
     return f"{library_path()},{Path(library_path()).parent}"
 
 
-def test_the_plugin_loads_nothing_for_a_suite_that_does_not_use_it(pytester, run):
+def test_the_plugin_loads_nothing_for_a_suite_that_does_not_use_it(pytester, run, monkeypatch):
+    monkeypatch.delenv("CUDNNFE_LIBRARY", raising=False)
     pytester.makepyfile("""
         import sys
         def test_it():
             assert not {"numpy", "cudnnfe.backend.loader", "cudnnfe.diagnostics"} & set(sys.modules)
             assert "libcudnn" not in open("/proc/self/maps").read()
+    """)
+    run().assert_outcomes(passed=1)
+
+
+def test_a_chosen_cudnn_is_open_before_any_test_module_is_imported(pytester, run, monkeypatch):
+    monkeypatch.setenv("CUDNNFE_LIBRARY", str(library_path()))
+    pytester.makepyfile("""
+        MAPS = open("/proc/self/maps").read()
+        def test_it():
+            assert "libcudnn" in MAPS
     """)
     run().assert_outcomes(passed=1)
 
