@@ -29,6 +29,20 @@ def _check_depth(document: Any) -> None:
     raise RecursionError
 
 
+def _cause(error: json.JSONDecodeError) -> str:
+    """Name the usual slips, which the parser reports only by what it expected."""
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
+    if not rest:
+        return "it is cut short" if before else "it is empty"
+    if rest.startswith(("//", "/*", "#")):
+        return "comments are not allowed"
+    if rest.startswith("```"):
+        return "remove the Markdown fence"
+    if before.endswith(",") and rest.startswith(("}", "]")):
+        return f"remove the comma before {rest[0]}"
+    return error.msg
+
+
 def parse_object(text: str | bytes | bytearray, source: str, max_bytes: int) -> dict[str, Any]:
     """Parse a JSON object in UTF-8, 16 or 32, with or without a byte-order mark."""
     if not isinstance(text, (str, bytes, bytearray)):
@@ -45,7 +59,7 @@ def parse_object(text: str | bytes | bytearray, source: str, max_bytes: int) -> 
         _check_depth(document)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise BadParamError(f"{source}, {place}: not JSON: {error.msg}") from None
+        raise BadParamError(f"{source}, {place}: not JSON: {_cause(error)}") from None
     except UnicodeDecodeError as error:
         raise BadParamError(f"{source}, byte {error.start}: not UTF-8 or UTF-16") from None
     except RecursionError:

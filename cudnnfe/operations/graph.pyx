@@ -2,6 +2,7 @@
 
 cimport cudnn_enums as c
 cimport cython
+from libc.stdint cimport INT32_MAX
 
 from ..backend.arguments cimport MAX_ITEMS, read_int, read_items, read_uid
 from ..backend.builder cimport Builder, construct_quickly
@@ -14,6 +15,7 @@ from .operation cimport Operation_v8
 from .ports cimport PEER_STATS, Port
 
 from collections.abc import Sequence
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from ..backend.errors import BadParamError, VersionError
@@ -43,6 +45,19 @@ cpdef int64_t uid_of(key, str where) except? -1:
         if type(key) is not int and type(key) is not str and isinstance(key, Scripted):
             key = key._twin(where) or key
     return (<Tensor_v8>key).f.uid if type(key) is Tensor_v8 else read_uid(key, where)
+
+
+cdef bint _any_is_huge(dict tensors) except -1:
+    """Tell whether a tensor has more elements than 31 bits can count."""
+    cdef int64_t elements
+    cdef int axis
+    for tensor in tensors.values():
+        elements = 1
+        for axis in range((<Tensor_v8>tensor).f.dims.count):
+            elements *= (<Tensor_v8>tensor).f.dims.at[axis]
+        if elements > INT32_MAX:
+            return True
+    return False
 
 
 cdef int finalize_for(target, BackendDescriptor built) except -1:
@@ -101,6 +116,10 @@ cdef class OperationGraph_v8(BackendDescriptor):
             if operation._kind.script is not None:
                 for tensor in operation._kind.script.tensors():
                     self._enlist(tensor)
+        if _any_is_huge(self._tensors):
+            from .oversize import refuse_oversize
+
+            refuse_oversize(self._operations, methodcaller("_attributes"))
         if state.gate_version < 90000 and type(self._target) is not NativeHandle:
             raise VersionError("a graph with no handle, and so no GPU,", 90000, state.gate_version)
         return 0

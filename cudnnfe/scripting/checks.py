@@ -8,6 +8,7 @@ from ..backend.enums import cudnnBackendAttributeName_t as Attribute
 from ..backend.enums import cudnnBackendDescriptorType_t as Type
 from ..backend.errors import BadParamError, NotSupportedError, VersionError
 from ..backend.library import get_backend_version
+from ..operations.oversize import refuse_oversize
 from .attributes import row_of, short_name
 from .lineage import values_of
 
@@ -73,6 +74,7 @@ def _graph(ports: Ports) -> None:
             "cuDNN does not check CUDNN_ATTR_OPERATIONGRAPH_MODE, and crashes if it is wrong: "
             "leave it at AUTO"
         )
+    refuse_oversize(ports["ops"], values_of)
     if "handle" not in ports and get_backend_version() < 90000:
         raise VersionError("a graph with no handle, and so no GPU,", 90000, get_backend_version())
 

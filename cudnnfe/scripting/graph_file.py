@@ -15,16 +15,15 @@ from ..backend.enums import cudnnBackendAttributeType_t as Element
 from ..backend.enums import cudnnBackendDescriptorType_t as Type
 from ..backend.errors import BadParamError, throwing
 from ..backend.fraction import cudnnFraction_t
-from ..backend.json_text import MEGABYTE, parse_object, read_object
+from ..backend.json_text import parse_object, read_object
 from ..operations.graph import OperationGraph_v8, OperationGraphBuilder_v8
 from ..operations.operation import Operation_v8
 from . import elements, twins
 from .attributes import OPERATIONS, TYPES, Row, row_of, short_name
 from .descriptor import Descriptor
-from .graph_text import FLAGS, FORMAT, VERSION
+from .graph_text import FLAGS, FORMAT, MAX_BYTES, VERSION, within_limit
 from .pointers import LITERALS
 
-MAX_BYTES = 64 * MEGABYTE
 _TENSOR, _GRAPH = TYPES["TENSOR"], TYPES["OPERATIONGRAPH"]
 _KINDS = {short_name(each).removeprefix("OPERATION_"): each for each in OPERATIONS}
 _NOT_FINITE = ("inf", "-inf", "nan")
@@ -204,9 +203,10 @@ class GraphFile:
 
 def parse(text: str | bytes | bytearray) -> GraphFile:
     """Check the text of a graph file."""
-    return GraphFile(parse_object(text, "the graph's text", MAX_BYTES), "the graph's text")
+    source = "the graph's text"
+    return GraphFile(within_limit(parse_object(text, source, MAX_BYTES), source), source)
 
 
 def read(path: str | PathLike[str]) -> GraphFile:
     """Check a graph file."""
-    return GraphFile(read_object(Path(path), MAX_BYTES), str(path))
+    return GraphFile(within_limit(read_object(Path(path), MAX_BYTES), str(path)), str(path))

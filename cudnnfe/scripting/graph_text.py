@@ -8,7 +8,9 @@ from typing import Any
 
 from ..backend.dtypes import numpy_dtype
 from ..backend.enums import cudnnBackendDescriptorType_t as Type
+from ..backend.errors import BadParamError
 from ..backend.fraction import cudnnFraction_t
+from ..backend.json_text import MEGABYTE, parse_object
 from ..descriptors.tensor import Tensor_v8
 from ..operations.graph import OperationGraph_v8
 from ..operations.operation import Operation_v8
@@ -17,6 +19,20 @@ from .native import type_of
 
 FORMAT, VERSION = "cudnnfe graph", 1
 FLAGS = ("dynamic_shape", "override_shape")
+MAX_BYTES = 64 * MEGABYTE
+MAX_OPERATIONS = 4096
+
+
+def within_limit(document: dict[str, Any], source: str) -> dict[str, Any]:
+    """Return a file's contents, unless it has too many operations. Those of subgraphs count."""
+    level, count = [document.get("operations")], 0
+    while level:
+        count += sum(type(each) is dict and "operation" in each for each in level)
+        if count > MAX_OPERATIONS:
+            raise BadParamError(f"{source} has more operations than the limit of {MAX_OPERATIONS}")
+        groups = (x.values() if type(x) is dict else x for x in level if type(x) in (dict, list))
+        level = [child for group in groups for child in group]
+    return document
 
 
 def flags_of(graph: OperationGraph_v8) -> dict[str, bool]:
@@ -92,4 +108,6 @@ def to_json(graph: OperationGraph_v8) -> str:
     tensors = _members(document.pop("tensors"))
     members = _members(document)
     members += [f'"tensors": {{{_lines(tensors)}}}', f'"operations": [{_lines(operations)}]']
-    return "{\n  " + ",\n  ".join(members) + "\n}\n"
+    text, source = "{\n  " + ",\n  ".join(members) + "\n}\n", "the graph's file"
+    within_limit(parse_object(text, source, MAX_BYTES), source)  # write only what can be read
+    return text

@@ -1,0 +1,277 @@
+"""A random program over the public API, which runs as it is written.
+
+Each line goes to the journal before it runs, so after a crash the journal is a script that
+repeats it. A line may raise anything but SystemError, which means a fault in compiled code.
+"""
+
+import contextlib
+import enum
+import os
+from collections import defaultdict
+from functools import cache
+
+import cudnnfe as fe
+from cudnnfe.backend.template import Template
+from cudnnfe.scripting.attributes import row_of
+from tests.operation_kinds import KINDS, calls_for
+from tests.robustness import surface
+from tests.robustness.values import Values
+from tests.scripting.scripts import unbuilt_operations
+
+PREAMBLE = "from tests.robustness.stock import *\n"
+_ROWS = [row_of(each) for each in fe.cudnnBackendAttributeName_t]
+_STARTS = [
+    "graphs.tensor_builder('x', [4, 16, 8, 8])",
+    "graphs.tensor_builder(7, [1, 1, 1, 1], by_value=True)",
+    "graphs.tensor_builder('o', [5, 1, 1, 1], fe.DataType_t.INT32)",
+    "fe.VariantPackBuilder().setDataPointers({'x': 4096, 'w': 8192, 'y': 12288})",
+    "scripts.tensor_draft('x', [4, 16, 8, 8])",
+    "scripts.scripted_convolution()",
+    "scripts.scripted_attention()",
+    "scripts.scripted_heuristics(device())",
+    "graphs.conv_graph(device())",
+    "graphs.conv_graph(device(), data_type=graphs.FLOAT)",
+    "graphs.conv_graph()",
+    "graphs.fused_graph(device())",
+    "graph_builder(operation_kinds.operation('MATMUL')).setIsDynamicShapeEnabled(True).build()",
+    "fe.DeviceProperties.named('H200')",
+    "fe.DeviceProperties()",
+    "fe.KernelCache()",
+    "fe.Handle.__new__(fe.Handle)",  # a closed handle
+    "fe.PlanStore('plans.db')",
+    "fe.ExecutionPlanCache('cache')",
+    "fe.EngineConfigGenerator([lambda graph: [config_for(graph)]])",
+]
+# The steps from each class of object towards a plan. A builder is altered before it builds.
+_ONWARD = {
+    fe.Operation: ["graph_builder({0})"],
+    fe.OperationGraph: [
+        *["heuristics_builder({0})"] * 2,
+        *["fe.EngineBuilder().setOperationGraph({0}).setGlobalEngineIdx({n})"] * 2,
+        *["config_for({0}, {n})"] * 2,
+        "fe.EngineFallbackListBuilder().setOperationGraph({0}).setOperation("
+        "fe.CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)",
+        "fe.build_plan({0}, device())",
+        "fe.explain({0}, device())",
+        "fe.KernelCache().build({0})",
+        "fe.OperationGraph.from_json({0}.to_json(), device())",
+    ],
+    fe.EngineHeuristics: ["{0}.getEngineConfig({n})"],
+    fe.EngineFallbackList: ["{0}.getFallbackList()"],
+    fe.Engine: [
+        "fe.EngineConfigBuilder().setEngine({0})",
+        "[k.setChoice(k.getMinValue()) for k in {0}.getSupportedKnobs()] and {0}",
+        "[k.setChoice({any}) for k in {0}.getSupportedKnobs()[:{n}]] and {0}",
+        "{0}.getSupportedKnobs()",
+    ],
+    fe.EngineConfig: ["fe.ExecutionPlanBuilder().setEngineConfig({0})"],
+    fe.ExecutionPlan: [
+        "{0}.getJsonRepresentation()",
+        "fe.ExecutionPlanBuilder().setHandle(device()).loadFromJson({0}.getJsonRepresentation())",
+    ],
+}
+_PROTOCOLS = [
+    *("repr({0})", "str({0})", "int({0})", "hash({0})", "bool({0})", "{0} == {1}", "{0} < {1}"),
+    *("copy.copy({0})", "copy.deepcopy({0})", "pickle.loads(pickle.dumps({0}))"),
+    *("weakref.ref({0})", "gc.get_referents({0}) and None", "in_cycle({0})"),
+    *("type({0}).__new__(type({0}))", "type({0})({1})", "subclass(type({0}))()"),
+]
+
+
+@cache
+def _ports():
+    """List the places of the example operations that hold built objects."""
+    return [
+        (kind, setter, position)
+        for kind in KINDS
+        for setter, arguments in calls_for(kind).items()
+        for position, each in enumerate(arguments)
+        if isinstance(each, fe.BackendDescriptor)
+    ]
+
+
+class Program:
+    """Its rules each add a few lines. `tally` counts calls, and the objects that they made."""
+
+    def __init__(self, journal, tally):
+        self.journal, self.tally, self.lines = journal, tally, 0
+        self.names, self.pool = {}, defaultdict(list)
+        os.ftruncate(journal, 0)
+        os.write(journal, PREAMBLE.encode())
+        exec(PREAMBLE, self.names)
+
+    def step(self, rule, random):
+        self.random, self.values = random, Values(random, self.pool)
+        getattr(self, rule)()
+
+    def _execute(self, statement):
+        context = "contextlib.suppress(Exception)"
+        if (chance := self.random.random()) < 0.1:
+            context += ", fe.no_throw()"
+        elif chance < 0.11:
+            context += f", fe.testing.assume_version({self.random.choice([8300, 8600, 8900])})"
+        os.write(self.journal, f"with {context}: {statement}\n".encode())
+        inner = context.partition(", ")[2]
+        code = compile(f"with {inner}: {statement}" if inner else statement, "<line>", "exec")
+        try:
+            exec(code, self.names)
+        except SystemError:
+            raise
+        except Exception:
+            return False
+        return True
+
+    def run(self, expression):
+        """Make one call. Return the name of its result, if that is worth keeping."""
+        self.lines += 1
+        self.tally["calls"] += 1
+        name = f"v{self.lines}"
+        if not self._execute(f"{name} = {expression}"):
+            return None
+        self.tally["returned"] += 1
+        value = self.names[name]
+        if type(value) is list and value and surface.is_ours(type(value[-1])):
+            self._execute(f"{name} = {name}[-1]")
+            value = self.names.get(name)
+        is_json = type(value) is str and value.startswith("{")
+        if is_json or (surface.is_ours(type(value)) and not isinstance(value, enum.Enum)):
+            known = next((n for n in self.pool[type(value)] if self.names[n] is value), None)
+            if known is None:
+                self.pool[type(value)].append(name)
+                self.tally[type(value).__name__] += _is_sound(value)
+                return name
+        else:
+            known = None
+        del self.names[name]
+        os.write(self.journal, f"del {name}\n".encode())
+        return known
+
+    def _invoke(self, path, value, signature):
+        arguments = self.values.arguments(signature)
+        if isinstance(value, Template) and arguments and "=" not in arguments[0]:
+            path += f"[{arguments.pop(0)}]"
+        return self.run(f"{path}({', '.join(arguments)})")
+
+    def _use(self, name, prefix=""):
+        kind = type(self.names[name])
+        choices = [each for each in surface.members(kind) if each.startswith(prefix)]
+        member = self.random.choice(choices or ["__repr__"])
+        if callable(value := getattr(kind, member)):
+            self._invoke(f"{name}.{member}", value, surface.method_signature(kind, member))
+        elif self.random.random() < 0.7:
+            self.run(f"{name}.{member}")
+        else:
+            self.run(f"setattr({name}, {member!r}, {self.values.anything()})")
+
+    def _build(self, name):
+        """Finish a sound builder, after a few more setters."""
+        if name is None or "Builder" not in type(self.names[name]).__name__:
+            return name
+        for _ in range(self.random.choice([0, 0, 1, 1, 2, 4])):
+            self._use(name, "set")
+        return self.run(f"{name}.build()")
+
+    def _advance(self, name):
+        for _ in range(6):
+            if (name := self._build(name)) is None or type(self.names[name]) not in _ONWARD:
+                return
+            template = self.random.choice(_ONWARD[type(self.names[name])])
+            number = self.random.choice([0, 0, 1, 1, 2, 3, 5, 28])
+            name = self.run(template.format(name, n=number, any=self.values.integer()))
+
+    def start(self):
+        """Make a sound object, and take it as far as it goes."""
+        self._advance(self.run(self.random.choice(_STARTS)))
+
+    def alter_an_operation(self):
+        """Change one part of a sound operation, and try to plan the result."""
+        place = ", ".join(map(repr, self.random.choice(_ports())))
+        if part := self._build(self.run(f"port_builder({place})")):
+            self._advance(self.run(f"builder_with({place}, {part})"))
+
+    def advance(self):
+        if (name := self.values.live(self.random.choice(list(_ONWARD)))) != "None":
+            self._advance(name)
+
+    def _read_damaged(self, reader, text, *more):
+        damaged = f"edits.damaged({text}, {self.random.getrandbits(32)})"
+        return self.run(f"edits.read({', '.join([reader, damaged, *more])})")
+
+    def damage_a_graph_file(self):
+        example = f"example_graph({self.random.choice([*KINDS, *unbuilt_operations()])!r})"
+        graph = self.random.choice([example, example, self.values.live(fe.OperationGraph)])
+        reader = "fe.OperationGraph.from_json"
+        self._advance(self._read_damaged(reader, f"{graph}.to_json()", "device()"))
+
+    def damage_another_file(self):
+        self._read_damaged("edits.read_errata", "edits.ERRATA", self.values.live(fe.OperationGraph))
+        loader = "fe.ExecutionPlanBuilder().setHandle(device()).loadFromJson"
+        self._read_damaged(loader, f"{self.values.live(fe.ExecutionPlan)}.getJsonRepresentation()")
+        if name := self._read_damaged("fe.DeviceProperties().deserialize", "device().serialize()"):
+            kind = self.random.choice(KINDS[:5])
+            self.run(f"fe.build_plan(example_graph({kind!r}), {name})")
+
+    def call_a_function(self):
+        path = self.random.choice(list(surface.public()))
+        self._invoke(path, surface.public()[path], surface.signature(path))
+
+    def call_methods(self):
+        if (name := self.values.live()) != "None" and type(self.names[name]) is not str:
+            for _ in range(self.random.randrange(1, 12)):
+                self._use(name)
+
+    def set_attributes(self):
+        if (name := self.values.live(fe.Descriptor)) == "None":
+            return
+        owner = getattr(self.names[name], "type", None)
+        row = self.random.choice([row for row in _ROWS if row.owner is owner] or _ROWS)
+        self.run(f"{name}.set(fe.{row.attribute.name}, {self.values.anything()})")
+        self.run(f"{name}.get(fe.{row.attribute.name})")
+
+    def skip_the_constructor(self):
+        kind = self.random.choice(surface.classes())
+        forms = ["{0}.__new__({0})", "subclass({0})()", "subclass({0}, initialized=False)()"]
+        self.run(self.random.choice(forms).format(kind))
+
+    def use_a_protocol(self):
+        self.run(self.random.choice(_PROTOCOLS).format(self.values.live(), self.values.live()))
+
+    def reenter(self):
+        """Use an object from inside one of its own setters."""
+        if (name := self.values.live()) == "None":
+            return
+        kind = type(self.names[name])
+        outer, inner = (self.random.choice(surface.members(kind)) for _ in "12")
+        arguments = ", ".join(self.values.arguments(surface.method_signature(kind, inner)))
+        number = f"Number({self.values.integer()}, lambda: {name}.{inner}({arguments}))"
+        self.run(f"{name}.{outer}({self.random.choice([number, f'[{number}, 1]'])})")
+
+    def drop(self):
+        if (name := self.values.live()) != "None":
+            self.pool[type(self.names[name])].remove(name)
+            self.run(self.random.choice([f"in_cycle({name})", "gc.collect(0)"]))
+            del self.names[name]
+            os.write(self.journal, f"del {name}\n".encode())
+
+
+def _is_sound(value):
+    with contextlib.suppress(Exception):
+        return "not built" not in repr(value)
+    return False
+
+
+RULES = {
+    "start": 2,
+    "alter_an_operation": 3,
+    "advance": 1,
+    "damage_a_graph_file": 3,
+    "damage_another_file": 1,
+    "call_a_function": 10,
+    "call_methods": 10,
+    "set_attributes": 2,
+    "skip_the_constructor": 2,
+    "use_a_protocol": 5,
+    "reenter": 2,
+    "drop": 4,
+}
+"""Each rule of a Program, with its weight in a long run."""

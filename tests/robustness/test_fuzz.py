@@ -1,0 +1,49 @@
+import random
+from collections import Counter
+
+import pytest
+
+import cudnnfe as fe
+from tests.robustness import surface
+from tests.robustness.fuzz import fuzz, in_child
+from tests.robustness.program import Program
+
+
+def test_no_sequence_of_calls_crashes(tmp_path):
+    tally = fuzz("machine", 0, 5000, tmp_path)
+    reached = ["Tensor_v8", "Operation_v8", "Descriptor"]
+    if fe.cudnnGetVersion() >= 91001:  # with no GPU, planning needs a device profile
+        reached += ["OperationGraph_v8", "EngineHeuristics_v8", "ExecutionPlan_v8"]
+    assert [name for name in reached if tally[name] < 5] == []
+
+
+def test_the_fuzzer_knows_the_parameters_of_every_builder_method():
+    builders = [kind for path, kind in surface.public().items() if "Builde" in path]
+    methods = [(kind, name) for kind in builders for name in surface.members(kind)]
+    assert (fe.TensorBuilder, "setDim") in methods
+    unknown = [each for each in methods if surface.method_signature(*each) is None]
+    assert [each for each in unknown if each[1] != "__init__"] == []
+
+
+def test_the_journal_repeats_a_program(tmp_path):
+    with (tmp_path / "journal.py").open("ab") as journal:
+        program = Program(journal.fileno(), Counter())
+        program.random = random.Random(0)
+        name = program.run("graphs.tensor('x', [2, 3])")
+        program.run("1 / 0")
+    result = in_child(f"from journal import *; print({name}.getDim())", tmp_path)
+    assert result.stdout == "[2, 3]\n"
+
+
+@pytest.mark.cudnn(">=9.10.1")
+def test_exit_is_clean_with_plans_alive_in_cycles_and_threads(tmp_path):
+    code = """if True:
+        import threading, time
+        from tests.robustness.stock import *
+        plans = [fe.build_plan(graphs.conv_graph(device())) for _ in range(3)]
+        gc.disable()
+        in_cycle(plans.pop())
+        threading.Thread(target=lambda _: time.sleep(99), args=[plans.pop()], daemon=True).start()
+    """
+    result = in_child(code, tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
