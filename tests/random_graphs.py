@@ -199,12 +199,19 @@ def bfloat16_pooling(steps, engine):
     return steps[0].reads["x"].getDataType() is Type.BFLOAT16
 
 
+def matmul_with_a_shared_matrix(steps, engine):
+    if [step.kind for step in steps] != ["matmul"] or engine != 0 or fe.cudnnGetVersion() >= 91900:
+        return False
+    return steps[0].reads["b_matrix"].getDim()[0] < steps[0].reads["a_matrix"].getDim()[0]
+
+
 FAULTS = (
     filter_gradient_with_uneven_padding,
     fused_filter_gradient_with_a_flip,
     fused_filter_gradient_with_a_vector,
     convolution_with_a_backward_activation,
     bfloat16_pooling,
+    matmul_with_a_shared_matrix,
 )
 
 

@@ -3,9 +3,9 @@
 import typing as _typing
 
 from ..backend import lazy as _lazy
-from ..backend.library import assume_version
 
 if _typing.TYPE_CHECKING:
+    from ..backend.library import assume_version
     from ..reference.evaluation import evaluate
     from ..tuning.trial import Trial, verify
     from ..tuning.verification import Verification, VerificationError
@@ -13,6 +13,7 @@ else:
     __getattr__, __dir__ = _lazy.on_first_use(
         globals(),
         {
+            "assume_version": ".backend.library",
             "evaluate": ".reference.evaluation",
             "Trial": ".tuning.trial",
             "verify": ".tuning.trial",

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import cudnnfe as fe
@@ -38,7 +40,9 @@ def test_it_prints_the_table_and_then_finds_the_plan_in_the_store(graph_file, tm
     assert main(arguments) == 0
     second = capsys.readouterr().out
     assert "nothing was timed" in second
-    assert first.splitlines()[-1] == second.splitlines()[-1]
+    # cuDNN lists a loaded plan's unset knobs too, as -1.
+    tuned, stored = (re.sub(r"_k\d+=-1", "", each.splitlines()[-1]) for each in (first, second))
+    assert tuned == stored
 
 
 @pytest.mark.gpu

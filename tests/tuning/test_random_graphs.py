@@ -89,12 +89,20 @@ def pooling():
     return g
 
 
+def shared_matrix():
+    g = Sketch(FLOAT)
+    a, b = g.tensor([2, 24, 64]), g.tensor([1, 64, 72], strides=[64 * 72, 1, 64])
+    g.matmul(a, b, g.tensor([2, 24, 72]))
+    return g
+
+
 EXAMPLES = {
     random_graphs.filter_gradient_with_uneven_padding: uneven_padding,
     random_graphs.fused_filter_gradient_with_a_flip: flip,
     random_graphs.fused_filter_gradient_with_a_vector: vector,
     random_graphs.convolution_with_a_backward_activation: backward_activation,
     random_graphs.bfloat16_pooling: pooling,
+    random_graphs.matmul_with_a_shared_matrix: shared_matrix,
 }
 
 
@@ -106,7 +114,7 @@ def test_what_is_kept_out_of_the_draw(fault, handle):
     sketch = EXAMPLES[fault]()
     plan = fe.build_plan(sketch.graph(handle))
     if fault not in known_faults(sketch, plan):
-        pytest.skip(f"the heuristics chose another engine, {plan.getTag()}")
+        pytest.skip(f"this cuDNN, or its engine {plan.getTag()}, is not known to have the fault")
     fe.testing.verify(plan, handle)
 
 
