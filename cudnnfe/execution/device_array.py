@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+_MAX_AXES = 16
+
 
 def _dlpack_type(dtype: np.dtype[Any]) -> tuple[int, int]:
     for storage in STORAGE.values():
@@ -64,6 +66,10 @@ class DeviceArray(OwnArray):
         import ml_dtypes  # noqa: F401 (teaches NumPy the name "bfloat16")
         import numpy as np
 
+        if self._memory is not None:  # plans and other libraries may hold its address and shape
+            raise BadParamError("a DeviceArray cannot be initialized twice")
+        if isinstance(shape, Sequence) and len(shape) > _MAX_AXES:
+            raise BadParamError(f"a DeviceArray has at most {_MAX_AXES} axes, not {len(shape)}")
         self._shape = tuple(map(index, shape)) if isinstance(shape, Sequence) else (index(shape),)
         self._dtype = np.dtype(dtype)
         if strides is None:
