@@ -66,7 +66,7 @@ class DeviceArray(OwnArray):
         import ml_dtypes  # noqa: F401 (teaches NumPy the name "bfloat16")
         import numpy as np
 
-        if self._memory is not None:  # plans and other libraries may hold its address and shape
+        if getattr(self, "_memory", None):  # plans and other libraries may rely on its shape
             raise BadParamError("a DeviceArray cannot be initialized twice")
         if isinstance(shape, Sequence) and len(shape) > _MAX_AXES:
             raise BadParamError(f"a DeviceArray has at most {_MAX_AXES} axes, not {len(shape)}")

@@ -47,6 +47,8 @@ class Descriptor(Scripted):
     """
 
     def __init__(self, type: Type | DescriptorType_t, /) -> None:
+        if hasattr(self, "_type"):  # others may hold it, and rely on what it is
+            raise BadParamError("a Descriptor cannot be initialized twice")
         self._type: Type = elements.member(Type, type, "Descriptor")
         self._values: dict[Attribute, tuple[Any, ...]] = {}
         self._elements: dict[Attribute, Element] = {}

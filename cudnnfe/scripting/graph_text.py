@@ -25,7 +25,8 @@ MAX_OPERATIONS = 4096
 
 def within_limit(document: dict[str, Any], source: str) -> dict[str, Any]:
     """Return a file's contents, unless it has too many operations. Those of subgraphs count."""
-    level, count = [document.get("operations")], 0
+    level: list[Any] = [document.get("operations")]
+    count = 0
     while level:
         count += sum(type(each) is dict and "operation" in each for each in level)
         if count > MAX_OPERATIONS:

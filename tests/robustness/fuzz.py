@@ -23,6 +23,14 @@ MEMORY_BYTES = 6 << 30
 _alive_at_exit = []
 
 
+def _next_program(journal, tally):
+    """Drop the last program. The final one is still alive when the interpreter exits."""
+    for program in _alive_at_exit:
+        program.finish()
+    _alive_at_exit[:] = [Program(journal, tally)]
+    return _alive_at_exit[0]
+
+
 def _step(program, rule, source):
     signal.alarm(STUCK_SECONDS)
     program.step(rule, source)
@@ -36,8 +44,7 @@ def run_machine(journal, tally, seed, calls):
     class Machine(stateful.RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
-            self.program = Program(journal, tally)
-            _alive_at_exit[:] = [self.program]
+            self.program = _next_program(journal, tally)
 
     def rule_for(name):
         def method(self, source):
@@ -65,7 +72,7 @@ def run_loop(journal, tally, seed, calls):
     """Choose the rules by their weights, which is faster."""
     source = random.Random(seed)
     while tally["calls"] < calls:
-        _alive_at_exit[:] = [program := Program(journal, tally)]
+        program = _next_program(journal, tally)
         for rule in source.choices(list(RULES), list(RULES.values()), k=STEPS):
             _step(program, rule, source)
 

@@ -95,7 +95,7 @@ class Program:
 
     def __init__(self, journal, tally):
         self.journal, self.tally, self.lines = journal, tally, 0
-        self.names, self.pool = {}, defaultdict(list)
+        self.names, self.pool, self.entered = {}, defaultdict(list), []
         os.ftruncate(journal, 0)
         os.write(journal, PREAMBLE.encode())
         exec(PREAMBLE, self.names)
@@ -103,6 +103,12 @@ class Program:
     def step(self, rule, random):
         self.random, self.values = random, Values(random, self.pool)
         getattr(self, rule)()
+
+    def finish(self):
+        """Leave what was entered, so that the next program's journal stands alone."""
+        for each in reversed(self.entered):
+            with contextlib.suppress(Exception):
+                each.__exit__(None, None, None)
 
     def _execute(self, statement):
         context = "contextlib.suppress(Exception)"
@@ -156,6 +162,8 @@ class Program:
         kind = type(self.names[name])
         choices = [each for each in surface.members(kind) if each.startswith(prefix)]
         member = self.random.choice(choices or ["__repr__"])
+        if member == "__enter__":
+            self.entered.append(self.names[name])
         if callable(value := getattr(kind, member)):
             self._invoke(f"{name}.{member}", value, surface.method_signature(kind, member))
         elif self.random.random() < 0.7:
@@ -242,6 +250,8 @@ class Program:
             return
         kind = type(self.names[name])
         outer, inner = (self.random.choice(surface.members(kind)) for _ in "12")
+        if inner == "__enter__":
+            self.entered.append(self.names[name])
         arguments = ", ".join(self.values.arguments(surface.method_signature(kind, inner)))
         number = f"Number({self.values.integer()}, lambda: {name}.{inner}({arguments}))"
         self.run(f"{name}.{outer}({self.random.choice([number, f'[{number}, 1]'])})")

@@ -14,3 +14,12 @@ def test_a_second_init_does_not_make_an_array_claim_more_memory():
     with pytest.raises(fe.BadParamError, match="twice"):
         array.__init__(1 << 20)
     assert array.__cuda_array_interface__["shape"] == (4,)
+
+
+def test_a_second_init_does_not_change_a_descriptors_type():
+    """An empty plan that passed for another type was finalized unchecked, which crashed."""
+    plan = fe.Descriptor(fe.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+    with pytest.raises(fe.BadParamError, match="twice"):
+        plan.__init__(fe.CUDNN_BACKEND_INTERMEDIATE_INFO_DESCRIPTOR)
+    with pytest.raises(fe.BadParamError, match="ENGINE_CONFIG"):
+        plan.finalize()
