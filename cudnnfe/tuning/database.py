@@ -73,7 +73,7 @@ def transaction(path: Path, *, write: bool) -> Iterator[sqlite3.Connection]:
     try:
         if write and not path.exists():  # caches get cleaned
             prepare(path)
-        opened = sqlite3.connect(path if path.exists() else ":memory:", _PATIENCE_SECONDS)
+        opened = sqlite3.connect(path if path.exists() else ":memory:", timeout=_PATIENCE_SECONDS)
         with closing(opened) as connection:
             connection.isolation_level = None
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
