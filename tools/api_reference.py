@@ -15,8 +15,8 @@ _HEAD = """# API reference
 
 <!-- Written by `python -m tools.api_reference`. -->
 
-These names are public, and so are cuDNN's `CUDNN_*` constants. Types are in the stubs, and each enum's
-members in `help()`.
+These names are public, and so are cuDNN's `CUDNN_*` constants. Types are in the stubs, and each
+enum's members in `help()`.
 """
 
 
