@@ -32,7 +32,7 @@ def test_the_journal_repeats_a_program(tmp_path):
         name = program.run("graphs.tensor('x', [2, 3])")
         program.run("1 / 0")
     result = in_child(f"from journal import *; print({name}.getDim())", tmp_path)
-    assert result.stdout == "[2, 3]\n"
+    assert result.stdout == "[2, 3]\n", result.stderr
 
 
 @pytest.mark.cudnn(">=9.10.1")

@@ -36,6 +36,12 @@ def fused(batch):
     return [convolution(x, w, product), pointwise(Mode.ADD, product, y, bias)]
 
 
+def matmul(rows, virtual=False):
+    a, b = image("a", [2, rows, 32]), image("b", [2, 32, rows // 2])
+    c = tensor("c", [2, rows, rows // 2], HALF, virtual=virtual)
+    return [operation("MATMUL", setaMatDesc=a, setbMatDesc=b, setcMatDesc=c)]
+
+
 def scripted_graph(*operations):
     return script("OPERATIONGRAPH", ops=list(operations))
 
@@ -43,7 +49,13 @@ def scripted_graph(*operations):
 @pytest.mark.parametrize("build", [graph_of, scripted_graph])
 @pytest.mark.parametrize(
     ("make", "size"),
-    [(bn_finalize, 2**32), (pooling, 2**31), (data_gradient, 2**26), (fused, 2**30)],
+    [
+        (bn_finalize, 2**32),
+        (pooling, 2**31),
+        (data_gradient, 2**26),
+        (fused, 2**30),
+        (matmul, 2**24),
+    ],
 )
 def test_a_size_that_wraps_is_refused(build, make, size):
     with pytest.raises(fe.NotSupportedError, match=rf"{size}.*cuDNN can crash"):
@@ -51,5 +63,5 @@ def test_a_size_that_wraps_is_refused(build, make, size):
 
 
 def test_other_large_graphs_are_left_to_cudnn():
-    for operations in (data_gradient(2**25), pooling(2**30), fused(2**30)[:1]):
+    for operations in (data_gradient(2**25), pooling(2**30), fused(2**30)[:1], matmul(2**24, True)):
         assert graph_of(*operations).getOpCount() == 1
