@@ -29,10 +29,10 @@ def test_the_journal_repeats_a_program(tmp_path):
     with (tmp_path / "journal.py").open("ab") as journal:
         program = Program(journal.fileno(), Counter())
         program.random = random.Random(0)
-        name = program.run("graphs.tensor('x', [2, 3])")
+        name = program.run("graphs.tensor('x', [2, 3, 4, 5])")
         program.run("1 / 0")
     result = in_child(f"from journal import *; print({name}.getDim())", tmp_path)
-    assert result.stdout == "[2, 3]\n", result.stderr
+    assert result.stdout == "[2, 3, 4, 5]\n", result.stderr
 
 
 @pytest.mark.cudnn(">=9.10.1")
