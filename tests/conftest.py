@@ -1,3 +1,6 @@
+import ctypes
+
+import pytest
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = ["pytester"]
@@ -11,3 +14,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def picky_pointwise():
+    """For tests that use a lone pointwise operation as a graph that is refused or undecided."""
+    from cudnnfe.backend.library import cudnnGetVersion, library_path
+
+    if cudnnGetVersion() >= 92000 and ctypes.CDLL(library_path()).cudnnGetCudartVersion() >= 13000:
+        pytest.skip("newer builds for CUDA 13 take any layout of it, and need no driver to say so")

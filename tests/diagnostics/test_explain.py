@@ -102,6 +102,7 @@ def test_other_things_are_a_type_error(junk):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("operations", [lambda: sigmoid(nchw), conv_relu_in_nchw])
+@pytest.mark.usefixtures("picky_pointwise")
 def test_nchw_has_no_engine_and_channels_last_runs(handle, operations):
     why = fe.explain(operations(), handle)
     assert why.supported is False
@@ -111,12 +112,14 @@ def test_nchw_has_no_engine_and_channels_last_runs(handle, operations):
 
 
 @without_gpu
+@pytest.mark.usefixtures("picky_pointwise")
 def test_with_no_driver_the_sigmoid_is_left_open(cudnn_target):
     assert fe.explain(sigmoid(tensor), cudnn_target).supported is None
     assert fe.explain(sigmoid(nchw), cudnn_target).suggestions == []
 
 
 @pytest.mark.cudnn(">=9.29")
+@pytest.mark.usefixtures("picky_pointwise")
 def test_a_layout_refusal_points_at_the_tensors(cudnn_target):
     why = fe.explain(sigmoid(nchw), cudnn_target)
     assert why.supported is False

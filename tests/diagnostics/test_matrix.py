@@ -44,6 +44,7 @@ def test_a_refusal_is_given_in_full_even_with_no_gpu(loaded, file):
 
 
 @pytest.mark.usefixtures("cudnn_target")
+@pytest.mark.usefixtures("picky_pointwise")
 def test_a_graph_for_the_run_time_compiler_is_never_called_unsupported(loaded, file):
     (cell,) = ask(loaded, [file(SIGMOID)])
     assert cell.builds and cell.supported is not False

@@ -32,6 +32,7 @@ def test_planning_for_nothing_says_what_to_pass():
 
 
 @pytest.mark.cudnn(">=9.14")
+@pytest.mark.usefixtures("picky_pointwise")
 def test_a_graph_with_no_engine_gives_cudnns_reason(cudnn_target):
     with pytest.raises(fe.NotSupportedError, match=r"(?s)no engine runs SIGMOID_FWD_.*LAYOUT"):
         fe.build_plan(sigmoid(cudnn_target, channels_last=False))
@@ -39,12 +40,14 @@ def test_a_graph_with_no_engine_gives_cudnns_reason(cudnn_target):
 
 @pytest.mark.cudnn(">=9.14")
 @pytest.mark.skipif(fe.backend.cuda.has_driver(), reason="needs a machine with no driver")
+@pytest.mark.usefixtures("picky_pointwise")
 def test_without_a_driver_a_compiled_engine_is_undecided(cudnn_target):
     with pytest.raises(fe.NotSupportedError, match="cannot tell") as caught:
         fe.build_plan(sigmoid(cudnn_target, channels_last=True))
     assert caught.value.status == fe.CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING
 
 
+@pytest.mark.usefixtures("picky_pointwise")
 def test_build_plan_raises_even_under_no_throw(cudnn_target):
     with fe.no_throw(), pytest.raises(fe.NotSupportedError):
         fe.build_plan(sigmoid(cudnn_target, channels_last=False))
