@@ -17,7 +17,7 @@ INSTALLED := $(VENV)/installed-$(CUDA).stamp
 CHECKERS := $(VENV)/checkers.stamp
 BUILT := build/extensions.stamp
 
-.PHONY: samples test test-versions lint stubs benchmark build clean
+.PHONY: samples test test-versions lint stubs benchmark notebooks build clean
 .NOTPARALLEL:
 
 samples: build
@@ -45,6 +45,11 @@ stubs: build $(CHECKERS)
 
 benchmark: build $(CHECKERS)
 	$(BIN)/python -m benchmarks
+
+# This needs a GPU, and a PyTorch in the environment that can use it.
+notebooks: build
+	$(BIN)/python -m pip install --quiet --group notebooks
+	$(BIN)/python -m tools.notebooks
 
 build: $(BUILT)
 

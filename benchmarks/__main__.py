@@ -15,6 +15,7 @@ from .figures import BenchmarkError, Figure, Unavailable
 from .host_time import describing, executing
 from .importing import importing
 from .memory import memory
+from .operations import changing_shapes, operations
 from .report import Report
 from .resnet import resnet
 from .scaling import scaling
@@ -28,6 +29,8 @@ SECTIONS: dict[str, Callable[[], Iterator[Figure]]] = {
     "autotune": tuning,
     "store": stored_plans,
     "resnet": resnet,
+    "ops": operations,
+    "shapes": changing_shapes,
     "import": importing,
     "scaling": scaling,
 }

@@ -1,6 +1,7 @@
 # Generated from _namespace.py by `make stubs`. Do not edit.
 """Every public name. `import cudnnfe` copies them from here when one is first used."""
 
+from . import ops as ops
 from . import testing as testing
 from .backend.builder import isLoggingEnabled as isLoggingEnabled
 from .backend.cuda import device_count as device_count

@@ -1,5 +1,6 @@
 """Every public name. `import cudnnfe` copies them from here when one is first used."""
 
+import cudnnfe.ops as ops
 import cudnnfe.testing as testing
 
 from .backend.builder import isLoggingEnabled

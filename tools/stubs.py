@@ -131,7 +131,9 @@ def _namespace_stub(source: Path) -> str:
     for node in ast.walk(tree):
         if isinstance(node, ast.alias) and node.name != "*":
             node.asname = node.asname or node.name
-    text = ast.unparse(tree).replace("import cudnnfe.testing as", "from . import testing as")
+    text = ast.unparse(tree)
+    for package in ("ops", "testing"):
+        text = text.replace(f"import cudnnfe.{package} as", f"from . import {package} as")
     return f"{HEADER.format(source.name)}{text}\n__version__: str"
 
 

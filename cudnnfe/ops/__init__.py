@@ -1,0 +1,57 @@
+"""Ready-made operations on any library's CUDA arrays, with autograd for PyTorch's.
+
+Their modules load when a name is first used, NumPy only for `reference`, and PyTorch never.
+"""
+
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from . import reference
+    from .call import last_graphs
+    from .causal import (
+        b2b_causal_conv1d,
+        b2b_causal_conv1d_backward,
+        causal_conv1d,
+        causal_conv1d_backward,
+        causal_conv1d_nwh,
+        causal_conv1d_nwh_backward,
+    )
+    from .norms import layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
+    from .softmaxes import log_softmax, log_softmax_backward, softmax, softmax_backward
+
+__all__ = [
+    "b2b_causal_conv1d",
+    "b2b_causal_conv1d_backward",
+    "causal_conv1d",
+    "causal_conv1d_backward",
+    "causal_conv1d_nwh",
+    "causal_conv1d_nwh_backward",
+    "last_graphs",
+    "layer_norm",
+    "layer_norm_backward",
+    "log_softmax",
+    "log_softmax_backward",
+    "reference",
+    "rms_norm",
+    "rms_norm_backward",
+    "softmax",
+    "softmax_backward",
+]
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name == "reference":
+            return import_module(".reference", __name__)
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        modules = (
+            import_module(each, __name__) for each in (".call", ".norms", ".softmaxes", ".causal")
+        )
+        globals()[name] = next(vars(module)[name] for module in modules if name in vars(module))
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return list(__all__)

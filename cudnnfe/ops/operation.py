@@ -1,0 +1,31 @@
+"""An operation as data, which both the eager path and PyTorch's registration read."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ..backend.errors import BadParamError
+from .arrays import Shaped, Spec, check_type
+
+
+class Operation(NamedTuple):
+    """`check` takes the arrays and then the options. `run` takes a Call and the results first."""
+
+    name: str
+    required: tuple[str, ...]  # the arrays' names. If the first is empty, all results are zeros.
+    optional: tuple[str, ...]
+    options: tuple[str, ...]  # as in a PyTorch schema
+    results: int
+    check: Callable[..., Sequence[Spec | None]]
+    run: Callable[..., None]
+    deterministic: bool = True
+
+    def describe(
+        self, arrays: Sequence[Shaped | None], options: Sequence[Any]
+    ) -> Sequence[Spec | None]:
+        """Check the arguments, and return each result's shape and type, or None if it is absent."""
+        try:
+            assert arrays[0] is not None
+            check_type(self.required[0], arrays[0])
+            return self.check(*arrays, *options)
+        except BadParamError as error:
+            raise BadParamError(f"{self.name}: {error.args[0]}") from None

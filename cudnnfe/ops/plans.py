@@ -1,0 +1,154 @@
+"""The plans of the operations: built on first use, and kept in a bounded cache."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from threading import Lock
+from typing import NamedTuple, Protocol
+
+from ..backend.enums import CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, CUDNN_TYPE_INT64
+from ..backend.errors import NotSupportedError, cudnnException, throwing
+from ..backend.library import get_backend_version
+from ..engines.config import EngineConfig_v8, EngineConfigBuilder_v8
+from ..engines.engine import EngineBuilder_v8
+from ..engines.search import Search
+from ..execution.kernel_cache import KernelCache
+from ..execution.plan import ExecutionPlan_v8
+from ..execution.plan_builder import ExecutionPlanBuilder_v8
+from ..execution.planning import build_plan
+from ..operations.graph import OperationGraph_v8, OperationGraphBuilder_v8
+from ..operations.operation import Operation_v8
+from ..scripting.calls import cudnnBackendGetAttribute
+from .call import Call, thread_handle
+
+MAX_PLANS, MAX_KERNELS = 512, 256
+_DYNAMIC_SINCE = 90400
+_building = Lock()  # plans that share a kernel cache all write to it
+
+
+class Family(Hashable, Protocol):
+    """Graphs that differ only in their number of rows."""
+
+    @property
+    def dynamic(self) -> bool:
+        """Whether cuDNN has kernels for them that take the number of rows at run time."""
+
+    @property
+    def compiles_in_grid(self) -> bool:
+        """Whether such a kernel still suits only one number of thread blocks."""
+
+    def operations(self, rows: int) -> list[Operation_v8]:
+        """Describe the graph for a number of rows."""
+
+
+class Planned(NamedTuple):
+    """A graph with its plan."""
+
+    graph: OperationGraph_v8
+    plan: ExecutionPlan_v8
+
+    def run(self, call: Call, values: dict[int, float]) -> None:
+        """Queue the plan, and note its graph for `last_graphs`."""
+        self.plan.execute(call.handle, values)
+        call.graphs.append(self.graph)
+
+
+def _graph(family: Family, rows: int, device: int, dynamic: bool) -> OperationGraph_v8:
+    builder = OperationGraphBuilder_v8().setHandle(thread_handle(device))
+    builder.setOperationGraph(family.operations(rows))
+    return builder.setIsDynamicShapeEnabled(dynamic).build()
+
+
+def typical_rows(rows: int) -> int:
+    """Round up to 128, 512, 2,048 and so on."""
+    return 1 << (max(rows - 1, 127).bit_length() | 1)
+
+
+@lru_cache(MAX_KERNELS)
+def _favourite(family: Family, rows: int, device: int) -> str | None:
+    """Return the name of the config that the heuristics put first."""
+    with suppress(NotSupportedError):
+        for config in Search(_graph(family, rows, device, dynamic=True)):
+            return config._name()
+    return None
+
+
+def config_named(name: str, graph: OperationGraph_v8) -> EngineConfig_v8:
+    """Build a config such as "eng3_k24=2_k30=0" for a graph."""
+    index, *settings = name.removeprefix("eng").split("_k")
+    choices = dict(setting.split("=") for setting in settings)
+    engine = EngineBuilder_v8().setGlobalEngineIdx(int(index)).setOperationGraph(graph).build()
+    for knob in engine.getSupportedKnobs():
+        if choice := choices.get(str(int(knob.getKnobType()))):
+            knob.setChoice(int(choice))
+    return EngineConfigBuilder_v8().setEngine(engine).build()
+
+
+def _configs(
+    family: Family, rows: int, device: int, graph: OperationGraph_v8
+) -> Iterator[EngineConfig_v8]:
+    """Offer first what suits a typical size nearby, as each different config is a compilation."""
+    if favourite := _favourite(family, typical_rows(rows), device):
+        with suppress(cudnnException):
+            yield config_named(favourite, graph)
+    yield from Search(graph)
+
+
+@lru_cache(MAX_KERNELS)
+def _kernels(family: Family, device: int, config: str, workspace: int) -> KernelCache:
+    return KernelCache()
+
+
+def _kernels_for(family: Family, device: int, config: EngineConfig_v8) -> KernelCache:
+    """Keep apart the kernels that cuDNN's cache would mix up.
+
+    It gives a kernel compiled for one grid to a plan with another, and the sums over the rows
+    then come out wrong. The workspace has a row of sums for each block, so it tells the grid.
+    """
+    if not family.compiles_in_grid:
+        return _kernels(family, device, config._name(), 0)
+    attribute = CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE
+    status, _, sizes = cudnnBackendGetAttribute(
+        config.get_raw_desc(), attribute, CUDNN_TYPE_INT64, 1
+    )
+    return KernelCache() if status else _kernels(family, device, config._name(), sizes[0])
+
+
+def _dynamic_plan(family: Family, rows: int, device: int) -> Planned | None:
+    """Plan with the first config that builds, compiling only a kernel that is new."""
+    with _building, suppress(NotSupportedError):
+        graph = _graph(family, rows, device, dynamic=True)
+        for config in _configs(family, rows, device, graph):
+            with suppress(cudnnException):
+                kernels = _kernels_for(family, device, config).build(graph)
+                builder = ExecutionPlanBuilder_v8().setEngineConfig(config, graph.getTag())
+                return Planned(graph, builder.setKernelCache(kernels).build())
+    return None
+
+
+@lru_cache(MAX_PLANS)
+@throwing()
+def _lookup(family: Family, rows: int, device: int) -> Planned | tuple[str, int]:
+    """Return a plan, or the message and status of a refusal, which is as slow to find again."""
+    dynamic = family.dynamic and get_backend_version() >= _DYNAMIC_SINCE
+    if dynamic and (planned := _dynamic_plan(family, rows, device)):
+        return planned
+    try:
+        graph = _graph(family, rows, device, dynamic=False)
+        return Planned(graph, build_plan(graph))
+    except NotSupportedError as error:
+        return error.args[0], error.status
+
+
+def plan_for(family: Family, rows: int, device: int) -> Planned:
+    """Return the plan of a graph, or raise NotSupportedError."""
+    found = _lookup(family, rows, device)
+    if not isinstance(found, Planned):
+        raise NotSupportedError(*found)
+    return found
+
+
+def forget() -> None:
+    """Drop every plan and kernel."""
+    for cache in (_lookup, _favourite, _kernels):
+        cache.cache_clear()

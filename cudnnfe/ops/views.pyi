@@ -1,0 +1,12 @@
+# Generated from views.pyx by `make stubs`. Do not edit.
+"""Any library's CUDA array as plain Python values, and the ordering of streams."""
+
+from typing import Any
+
+from ..backend.driver import Context
+
+def read(value: Any, stream: int, where: str, /) -> tuple[Any, ...]:
+    """Return the fields of an `Array`. `stream` is where the caller means to use it."""
+
+def order(context: Context, first: int, then: int, /) -> None:
+    """Make the stream `then` wait, on the GPU, for the work that `first` has now."""

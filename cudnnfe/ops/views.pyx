@@ -1,0 +1,44 @@
+"""Any library's CUDA array as plain Python values, and the ordering of streams."""
+
+from dlpack cimport kDLCUDA, kDLCUDAManaged
+from libc.stdint cimport uintptr_t
+
+from ..backend.arguments cimport wrong_type
+from ..backend.arrays cimport View, read_array, show_array
+from ..backend.driver cimport Context, order_streams
+
+from typing import Any
+
+from ..backend.dtypes import STORAGE
+from ..backend.errors import BadParamError
+
+cdef dict NAMES = {(each.code, each.bits, 1): each.name for each in STORAGE.values()}
+
+
+def read(value: Any, uintptr_t stream, str where not None, /) -> tuple[Any, ...]:
+    """Return the fields of an `Array`. `stream` is where the caller means to use it."""
+    cdef View view
+    cdef int axis
+    if not read_array(&view, value, <void*>stream, where):
+        raise wrong_type(where, "a CUDA array", value)
+    shape = tuple([view.t.shape[axis] for axis in range(view.t.ndim)])
+    strides = tuple([view.t.strides[axis] for axis in range(view.t.ndim)])
+    # An empty array may have no address, and then nothing says which GPU it is on.
+    if view.t.device_type not in (kDLCUDA, kDLCUDAManaged) and 0 not in shape:
+        raise BadParamError(f"{where}: the array is not in GPU memory")
+    dtype = NAMES.get((view.t.code, view.t.bits, view.t.lanes)) or show_array(&view)
+    device = view.t.device_id if view.t.device_type in (kDLCUDA, kDLCUDAManaged) else -1
+    if view.exchange != NULL and device >= 0:
+        view.exchange.current_work_stream(kDLCUDA, device, &view.stream)
+        view.has_stream = True
+    theirs = <uintptr_t>view.stream if view.has_stream else None
+    return shape, dtype, <uintptr_t>view.t.data, strides, device, theirs, view.read_only
+
+
+def order(Context context not None, uintptr_t first, uintptr_t then, /) -> None:
+    """Make the stream `then` wait, on the GPU, for the work that `first` has now."""
+    cdef int pushed = context.enter()
+    try:
+        order_streams(<void*>first, <void*>then)
+    finally:
+        context.leave(pushed)

@@ -1,0 +1,1 @@
+"""The ready-made operations of `fe.ops`, on DeviceArrays."""

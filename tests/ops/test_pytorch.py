@@ -1,0 +1,115 @@
+"""Every operation on tensors on a GPU: layouts, `out`, streams, capture and compilation."""
+
+import pytest
+
+import cudnnfe as fe
+from tests.ops import oracle
+from tests.ops.cases import (
+    NAMES,
+    NORMS,
+    SOFTMAXES,
+    check,
+    compare,
+    converted,
+    explicit,
+    maker,
+    need_kernels,
+    usual,
+)
+from tests.ops.oracle import torch
+
+
+@pytest.fixture(params=NAMES)
+def name(request, cuda_torch):
+    need_kernels(request.param)
+    return request.param
+
+
+@pytest.fixture
+def case(name):
+    return usual(name, maker(torch.bfloat16))
+
+
+def strided(tensor):
+    return torch.stack([tensor, tensor], -1)[..., 1]
+
+
+def misaligned(tensor):
+    return torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view(tensor.shape)
+
+
+def test_the_explicit_backward(name, case):
+    arguments, dy = case
+    compare(name, explicit(fe.ops, name, dy, arguments), dy, arguments)
+
+
+def test_strided_and_misaligned_inputs(name, case):
+    arguments, dy = case
+    for layout in (strided, misaligned):
+        check(name, layout(dy), converted(arguments, layout))
+
+
+def test_an_empty_batch_has_gradients_of_zero(name):
+    arguments, dy = usual(name, maker(torch.bfloat16), batch=0)
+    y, *gradients = oracle.differentiate(getattr(fe.ops, name), dy, arguments)
+    assert y.shape == dy.shape
+    assert not any(each.any() for each in gradients)
+
+
+def test_out_is_filled_in_any_layout_and_in_place(name, case):
+    (arguments, dy), function = case, getattr(fe.ops, name)
+    expected = function(**arguments)
+    in_x = arguments["x"].flatten()[: dy.numel()].view(dy.shape)
+    for out in (dy, strided(dy * 0), misaligned(dy * 0), in_x):
+        version = out._version
+        assert function(**arguments, out=out) is out
+        assert torch.equal(out, expected)
+        assert out._version > version
+    with pytest.raises(fe.BadParamError, match="out has shape"):
+        function(**arguments, out=dy[:1])
+    with pytest.raises(fe.BadParamError, match="out is broadcast"):
+        function(**arguments, out=dy[:1].expand_as(dy))
+
+
+def test_work_goes_to_the_current_stream(name, case):
+    (arguments, _), function = case, getattr(fe.ops, name)
+    expected, late = function(**arguments), torch.zeros_like(arguments["x"])
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        function(**arguments | {"x": late})  # allocating on a new stream may wait for the GPU
+        torch.cuda._sleep(100_000_000)
+        late.copy_(arguments["x"])
+        assert torch.equal(function(**arguments | {"x": late}), expected)
+
+
+def test_a_cuda_graph_replays_on_new_values(name, case):
+    (arguments, _), function = case, getattr(fe.ops, name)
+    function(**arguments)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = function(**arguments)
+    arguments["x"].neg_()
+    graph.replay()
+    assert torch.equal(y, function(**arguments))
+
+
+def test_opcheck(name, case):
+    arguments, _ = case
+    function = getattr(fe.ops, name)
+    function(**arguments)  # registers the operators
+    leaves = converted(arguments, lambda each: each.requires_grad_())
+    if name in NORMS:
+        leaves["eps"] = 1e-5
+    operator = getattr(torch.ops.cudnnfe, name).default
+    torch.library.opcheck(operator, [leaves[each.name] for each in operator._schema.arguments])
+
+
+@pytest.mark.parametrize("chosen", ["layer_norm", SOFTMAXES[1], "b2b_causal_conv1d"])
+def test_one_compiled_graph_serves_every_batch(cuda_torch, chosen):
+    need_kernels(chosen)
+    torch.compiler.reset()
+    compiled = torch.compile(getattr(fe.ops, chosen), fullgraph=True, dynamic=True)
+    for batch, stance in [(3, "default"), (5, "fail_on_recompile")]:
+        arguments, dy = usual(chosen, maker(torch.bfloat16), batch)
+        with torch.compiler.set_stance(stance):
+            check(chosen, dy, arguments, compiled)
