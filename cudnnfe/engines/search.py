@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..backend.cuda import has_driver
 from ..backend.enums import cudnnBackendHeurMode_t, cudnnStatus_t
-from ..backend.errors import NotSupportedError, cudnnException
+from ..backend.errors import ExecutionError, NotSupportedError, cudnnException
 from ..operations.graph import OperationGraph_v8
 from .config import EngineConfig_v8
 from .heuristics import EngineHeuristicsBuilder_v8
@@ -38,6 +38,8 @@ class Search:
         try:
             heuristics = builder.build()
             configs = heuristics.getEngineConfig(heuristics.getEngineConfigCount())
+        except ExecutionError:  # about the GPU, as after a fork, and not about the graph
+            raise
         except cudnnException as error:
             self.note(error)
             return []

@@ -79,6 +79,7 @@ def test_a_forked_child_is_refused_the_gpu_and_leaves_the_parents_objects_alone(
         uses += [
             lambda: fe.DeviceArray(4),
             lambda: fe.build_plan(hungry.graph, handle),
+            lambda: fe.build_plan(hungry.graph),
             lambda: fe.autotune(hungry.graph, handle),
         ]
         while uses:
