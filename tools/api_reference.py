@@ -71,9 +71,13 @@ def _entry(prefix: str, names: list[str], thing: Any) -> Iterator[str]:
         yield "\n".join(_members(thing))
 
 
+def _names(module: ModuleType) -> list[str]:
+    return list(module.__all__)
+
+
 def public(module: ModuleType) -> dict[str, Any]:
     """Return a module's public classes and functions by name, but for enums and aliases of list."""
-    names = [*module.__all__, *(["filter"] if module is fe else [])]
+    names = [*_names(module), *(["filter"] if module is fe else [])]
     everything = {name: getattr(module, name) for name in sorted(names)}
     return {
         name: thing
@@ -96,12 +100,12 @@ def _sections(module: ModuleType) -> Iterator[str]:
 
 def modules() -> list[ModuleType]:
     """Return the public modules."""
-    return [fe, *(x for name in fe.__all__ if isinstance(x := getattr(fe, name), ModuleType))]
+    return [fe, *(x for name in _names(fe) if isinstance(x := getattr(fe, name), ModuleType))]
 
 
 def page() -> str:
     """Return the text of the page."""
-    enums = [name for name in fe.__all__ if isinstance(getattr(fe, name), EnumMeta)]
+    enums = [name for name in _names(fe) if isinstance(getattr(fe, name), EnumMeta)]
     blocks = [_HEAD.strip(), *(each for module in modules() for each in _sections(module))]
     blocks += ["## Enums", ", ".join(f"`{name}`" for name in enums)]
     return "\n\n".join(filter(None, blocks)) + "\n"
