@@ -26,7 +26,7 @@ from ..scripting.elements import pack
 from ..scripting.lineage import graph_of, lineage, target_of, values_of
 from ..scripting.native import Native, address_of, unwrapped
 from .trace_calls import CREATE, DESTROY, FINALIZE, SET, Data
-from .trace_tap import note_pack, set_again
+from .trace_tap import held_objects, note_pack, set_again
 
 Entry: TypeAlias = Sequence[Any]  # function, status, thread, arguments
 _Settings: TypeAlias = dict[c.cudnnBackendAttributeName_t, Any]
@@ -35,21 +35,18 @@ _OURS = (BackendDescriptor, Descriptor, RawDescriptor)
 
 def _referred_to() -> Iterator[Any]:
     """List the descriptors that any variable or container holds. The collector lists none."""
-    holders = gc.get_objects()
+    held = held_objects()
     frame: Any
     for frame in sys._current_frames().values():
         while frame is not None:
-            holders.append(list(frame.f_locals.values()))
+            held += frame.f_locals.values()
             frame = frame.f_back
-    while holders:
-        batch = holders[-1000:]
-        del holders[-1000:]
-        for each in gc.get_referents(*batch):
-            kind = type(each)  # isinstance would run a proxy's code
-            if issubclass(kind, _OURS):
-                yield unwrapped(each)
-            elif (kind is dict or kind is tuple) and each and not gc.is_tracked(each):
-                holders.append(each)
+    while held:
+        kind = type(each := held.pop())  # isinstance would run a proxy's code
+        if issubclass(kind, _OURS):
+            yield unwrapped(each)
+        elif (kind is dict or kind is tuple) and each and not gc.is_tracked(each):
+            held += gc.get_referents(each)
 
 
 def note_earlier_packs() -> None:

@@ -23,3 +23,9 @@ def set_again(built: BackendDescriptor, /) -> int:
 
 def status_of(status: int, /) -> tuple[int, str]:
     """Return a status of the loaded cuDNN in cuDNN 9's numbering, and its name in the header."""
+
+def held_objects() -> list[Any]:
+    """List what the collector's objects refer to, with no other thread running meanwhile.
+
+    Its own list has tuples that are still being built, and holding one makes their builder fail.
+    """

@@ -16,6 +16,8 @@ from ..backend.library cimport cudnn, load, symbol, translated
 from ..execution.pack cimport Pack
 from ..execution.plan cimport ExecutionPlan_v8
 
+from typing import Any
+
 from ..backend.errors import BadParamError
 
 ctypedef const char* (*NameStatus)(int status) noexcept nogil
@@ -255,3 +257,13 @@ def set_again(BackendDescriptor built not None, /) -> int:
 def status_of(int status, /) -> tuple[int, str]:
     """Return a status of the loaded cuDNN in cuDNN 9's numbering, and its name in the header."""
     return translated(status), (<NameStatus>symbol("cudnnGetErrorString"))(status).decode()
+
+
+def held_objects() -> list[Any]:
+    """List what the collector's objects refer to, with no other thread running meanwhile.
+
+    Its own list has tuples that are still being built, and holding one makes their builder fail.
+    """
+    import gc
+
+    return gc.get_referents(*gc.get_objects())

@@ -1,4 +1,5 @@
 import ctypes
+import gc
 import struct
 import subprocess
 import sys
@@ -163,3 +164,18 @@ def test_tracing_imports_no_numpy():
     code = "import sys, cudnnfe\nwith cudnnfe.trace() as t: pass\nt.to_cpp()\n"
     code += "assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(fe.__file__).parents[1])
+
+
+def test_the_search_for_earlier_descriptors_holds_no_tuple_that_is_being_built():
+    """CPython cannot resize a tuple that has a second reference, in this thread or another."""
+    from cudnnfe.diagnostics.trace_earlier import _referred_to
+
+    x, searches = tensor("x", [2, 3, 4]), []
+
+    def start_searching():
+        searches.append(_referred_to())
+        yield next(searches[0])
+
+    gc.collect()
+    (first,) = tuple(start_searching())
+    assert any(each is x for each in [first, *searches[0]])
