@@ -8,8 +8,10 @@ import gc
 import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from inspect import CO_OPTIMIZED
 from itertools import count
 from threading import get_ident
+from types import FrameType
 from typing import Any, TypeAlias
 
 from ..backend import enums as c
@@ -33,13 +35,26 @@ _Settings: TypeAlias = dict[c.cudnnBackendAttributeName_t, Any]
 _OURS = (BackendDescriptor, Descriptor, RawDescriptor)
 
 
+def _variables(frame: FrameType) -> list[Any]:
+    """Return a frame's values, and leave behind nothing that keeps them alive."""
+    variables = frame.f_locals
+    values = list(variables.values())
+    # Before Python 3.13, a function's frame keeps this copy. Its holders are then the frame,
+    # `variables` and the argument, unless the function has called locals().
+    is_copy = type(variables) is dict and frame.f_code.co_flags & CO_OPTIMIZED
+    if is_copy and sys.getrefcount(variables) == 3:
+        for name in frame.f_code.co_varnames:
+            variables.pop(name, None)
+    return values
+
+
 def _referred_to() -> Iterator[Any]:
     """List the descriptors that any variable or container holds. The collector lists none."""
     held = held_objects()
     frame: Any
     for frame in sys._current_frames().values():
         while frame is not None:
-            held += frame.f_locals.values()
+            held += _variables(frame)
             frame = frame.f_back
     while held:
         kind = type(each := held.pop())  # isinstance would run a proxy's code

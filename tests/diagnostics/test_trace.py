@@ -4,6 +4,7 @@ import struct
 import subprocess
 import sys
 import threading
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -179,3 +180,19 @@ def test_the_search_for_earlier_descriptors_holds_no_tuple_that_is_being_built()
     gc.collect()
     (first,) = tuple(start_searching())
     assert any(each is x for each in [first, *searches[0]])
+
+
+def test_the_search_keeps_no_variable_alive_and_spares_a_callers_locals():
+    from cudnnfe.diagnostics.trace_earlier import _referred_to
+
+    def with_locals(value):
+        mine = locals()
+        sum(1 for _ in _referred_to())
+        return mine["value"]
+
+    x = tensor("x", [2, 3, 4])
+    watched = weakref.ref(x)
+    assert with_locals(7) == 7
+    del x
+    gc.collect()
+    assert watched() is None
