@@ -205,3 +205,13 @@ def test_a_real_number_is_one_and_not_complex(value):
 def test_a_raw_descriptor_keeps_its_owner_alive_and_stands_for_it():
     raw = tensor("r", [4, 16, 8, 8]).get_desc()
     assert builder_for("POINTWISE").setyDesc(raw).build().getOutputTensor().getId() == ord("r")
+
+
+@pytest.mark.parametrize("name", [name for name in fe.__all__ if name.endswith("_v8")])
+def test_a_class_goes_without_its_suffix_too(name):
+    assert getattr(fe, name.removesuffix("_v8")) is getattr(fe, name)
+
+
+def test_pointwise_has_both_spellings():
+    assert fe.PointwiseDescBuilder is fe.PointWiseDescBuilder_v8
+    assert fe.PointwiseDesc is fe.PointWiseDesc_v8
