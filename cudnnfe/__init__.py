@@ -14,7 +14,8 @@ def _load() -> dict[str, object]:
     from importlib import import_module
 
     everything = vars(import_module("._namespace", __name__))
-    public = {name: value for name, value in everything.items() if not name.startswith("_")}
+    # pytest adds names such as "@py_builtins" to the modules of a package that has a plugin.
+    public = {name: value for name, value in everything.items() if name[0].isalpha()}
     # A star import must not hide the built-in `filter`.
     globals().update(public, __all__=sorted(public.keys() - {"filter"}))
     # Python looks names up more slowly in a module that has these.
