@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from ..backend.cuda import device_count, has_driver
+from ..backend.cuda import device_count
 from ..backend.device import DeviceProperties
 from ..backend.errors import (
     BadParamError,
@@ -46,8 +46,6 @@ def _target(profile: str | None) -> tuple[Target, str | None]:
 def _engines(graph: OperationGraph_v8) -> Fields:
     """Count the engines that give a plan: old heuristics also list some that cannot."""
     search, working = Search(graph), set()
-    # With no driver, an engine that says nothing may never have looked at the graph.
-    silent = not has_driver()
     broken = False
     for config in search:
         engine = config._name().partition("_")[0]
@@ -60,14 +58,13 @@ def _engines(graph: OperationGraph_v8) -> Fields:
             broken |= not isinstance(error, NotSupportedError | BadParamError)
         else:
             working.add(engine)
-    silent &= all(refusal.engine is None for refusal in search.refusals)
     if working:
         detail = "others compile at run time, and cannot be asked here" if search.undecided else ""
         return {"outcome": Outcome.SUPPORTED, "engines": len(working), "detail": detail}
     if search.undecided:
         return {"outcome": Outcome.CANNOT_TELL, "detail": search.failure().args[0]}
-    if broken or silent:
-        why = "a plan failed for a reason other than the graph" if broken else "there is no driver"
+    if broken:
+        why = "a plan failed for a reason other than the graph"
         lines = [f"nothing built, but {why}", *map(str, list(search.refusals)[-1:])]
         return {"outcome": Outcome.CANNOT_TELL, "detail": "\n  ".join(lines)}
     return {"outcome": Outcome.NO_ENGINE, "engines": 0, "detail": search.failure().args[0]}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..backend.arguments import show_uid
+from ..execution.device_array import packed_strides
 from ..scripting.attributes import TYPES
 from ..scripting.graph_file import rows_of
 
@@ -41,14 +42,6 @@ def _update(
     return Change(text.format(listed(uids)), tuple(uids)) if uids else None
 
 
-def _packed(dims: list[int], order: list[int]) -> list[int]:
-    """Return the strides with no gaps, given the axes from the outermost to the innermost."""
-    strides, step = [0] * len(dims), 1
-    for axis in reversed(order):
-        strides[axis], step = step, step * dims[axis]
-    return strides
-
-
 def _is_plain(tensor: Members) -> bool:
     return not {"is_by_value", "vector_count", "reordering_mode", "ragged_offset"} & set(tensor)
 
@@ -58,8 +51,9 @@ def channels_last(document: Document) -> Change | None:
 
     def edit(_: str, tensor: Members) -> Members | None:
         dims = tensor["dimensions"]
-        strides = _packed(dims, [0, *range(2, len(dims)), 1]) if len(dims) > 3 else None
-        return {"strides": strides} if strides and _is_plain(tensor) else None
+        if len(dims) < 4 or not _is_plain(tensor):
+            return None
+        return {"strides": list(packed_strides(dims, [0, *range(2, len(dims)), 1]))}
 
     return _update(document, "make {} channels last", edit)
 
@@ -93,7 +87,8 @@ def padded(document: Document) -> Change | None:
                 dims[axis] += -dims[axis] % unit
         old = tensor["dimensions"]
         order = sorted(range(len(dims)), key=lambda axis: (-strides[axis], old[axis] == 1, axis))
-        return None if dims == old else {"dimensions": dims, "strides": _packed(dims, order)}
+        packed = list(packed_strides(dims, order))
+        return None if dims == old else {"dimensions": dims, "strides": packed}
 
     what = "rows and columns" if has_matmul else "channels"
     return _update(document, f"pad the {what} of {{}} with zeros to multiples of {unit}", edit)

@@ -28,7 +28,7 @@ def _dlpack_type(dtype: np.dtype[Any]) -> tuple[int, int]:
     raise TypeError(f"cuDNN has no data type for NumPy's {dtype}")
 
 
-def _packed_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
+def packed_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
     """Give dense strides, for axes listed from the outermost to the innermost."""
     strides, step = [0] * len(shape), 1
     for axis in reversed(order):
@@ -73,7 +73,7 @@ class DeviceArray(OwnArray):
         self._shape = tuple(map(index, shape)) if isinstance(shape, Sequence) else (index(shape),)
         self._dtype = np.dtype(dtype)
         if strides is None:
-            strides = _packed_strides(self._shape, range(len(self._shape)))
+            strides = packed_strides(self._shape, range(len(self._shape)))
         self._strides = tuple(map(index, strides))
         if len(self._strides) != self.ndim or min((0, *self._shape, *self._strides)) < 0:
             raise BadParamError(f"no array has shape {self._shape} and strides {self._strides}")
@@ -103,7 +103,7 @@ class DeviceArray(OwnArray):
         source = np.asarray(array)
         if like is None:
             order = sorted(range(source.ndim), key=lambda axis: -abs(source.strides[axis]))
-            strides = _packed_strides(source.shape, order)
+            strides = packed_strides(source.shape, order)
             result = cls(source.shape, source.dtype, strides, device=device)
         else:
             shape = _layout_of(like).shape
