@@ -23,6 +23,7 @@ cdef enum:
     UNSET = -1  # an enum field that no setter has filled, or filled with NOT_SET
     MAX_AXES = CUDNN_DIM_MAX + 1
     MAX_ITEMS = 1 << 20  # of operations, uids and the like; far beyond real use
+    SCALAR_BYTES = 16  # every scalar that cuDNN reads from us lies in a cell this wide, or wider
 
 cdef struct Ints:
     int count

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from ..backend.arguments cimport Ints
+from ..backend.arguments cimport SCALAR_BYTES, Ints
 from ..backend.descriptor cimport BackendDescriptor
 
 
@@ -24,4 +24,5 @@ cdef class Tensor_v8(BackendDescriptor):
     cdef TensorFields f
     cdef readonly Tensor_v8 _ragged_offset
     cdef readonly bytes _constant
+    cdef char _constant_cell[SCALAR_BYTES]
     cdef object _constant_given

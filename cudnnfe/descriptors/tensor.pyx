@@ -3,6 +3,7 @@
 cimport cudnn_enums as c
 cimport cython
 from libc.stdint cimport INT64_MAX
+from libc.string cimport memcpy
 
 from ..backend.arguments cimport (
     DATA_TYPES, UNSET, Choices, as_list, plain_int, read_int, read_uid, show_uid, wrong_type
@@ -74,11 +75,12 @@ cdef class Tensor_v8(BackendDescriptor):
             self._constant = encode_scalar(
                 self._constant_given, self.getDataType(), f"{self._label()}: setConstValue"
             )
+            memcpy(self._constant_cell, <char*>self._constant, len(self._constant))
         return 0
 
     cdef int _write(self, Sink* sink) except -1:
         cdef TensorFields* f = &self.f
-        cdef const char* constant
+        cdef const char* constant = self._constant_cell
         put_choice(sink, c.CUDNN_ATTR_TENSOR_DATA_TYPE, DATA_TYPES, f.data_type, "setDataType")
         put_ints(sink, c.CUDNN_ATTR_TENSOR_DIMENSIONS, &f.dims, f.dims.count)
         put_ints(sink, c.CUDNN_ATTR_TENSOR_STRIDES, &f.strides, f.dims.count)
@@ -102,7 +104,6 @@ cdef class Tensor_v8(BackendDescriptor):
                 "setReorderType"
             )
         if self._constant is not None:
-            constant = self._constant
             if sink.record != NULL:  # the value, where cuDNN gets its address
                 put(
                     sink, c.CUDNN_ATTR_TENSOR_CONSTANT_VALUE, c.CUDNN_TYPE_CHAR,

@@ -11,6 +11,7 @@ from cudnn_types cimport cudnnFunctions
 from libc.stdint cimport int64_t, uintptr_t
 from posix.unistd cimport close, pipe, read, write
 
+from ..backend.arguments cimport SCALAR_BYTES
 from ..backend.descriptor cimport BackendDescriptor, Sink
 from ..backend.library cimport cudnn, load, symbol, translated
 from ..execution.pack cimport Pack
@@ -27,9 +28,6 @@ cdef struct Vector:  # a std::vector
     char* end
     char* end_of_room
 
-cdef enum:
-    WIDEST_SCALAR = 16
-
 cdef cudnnFunctions real
 cdef list _log = None
 # The arrays of each variant pack, by its address. cuDNN does not give them back.
@@ -45,9 +43,9 @@ cdef list _note(str function, int status, tuple arguments):
 
 cdef bytes _peek(const void* address):
     """Copy a scalar from what may be host memory. Through a pipe, any other is not a crash."""
-    cdef char scalar[WIDEST_SCALAR]
+    cdef char scalar[SCALAR_BYTES]
     cdef int ends[2]
-    cdef Py_ssize_t size = WIDEST_SCALAR
+    cdef Py_ssize_t size = SCALAR_BYTES
     if pipe(ends):
         return b""
     while size and write(ends[1], address, size) <= 0:
@@ -83,7 +81,7 @@ cdef object _given(int attribute, int kind, int64_t count, const void* elements)
     if attribute in (
         c.CUDNN_ATTR_TENSOR_CONSTANT_VALUE, c.CUDNN_ATTR_OPERATION_REDUCTION_IDENTITY_VALUES
     ):
-        return [_peek((<void**>elements)[i]) for i in range(count)]
+        return [(<char**>elements)[i][:SCALAR_BYTES] for i in range(count)]
     if attribute in (
         c.CUDNN_ATTR_VARIANT_PACK_OVERRIDE_SHAPES, c.CUDNN_ATTR_VARIANT_PACK_OVERRIDE_STRIDES
     ):

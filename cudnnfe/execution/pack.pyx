@@ -6,7 +6,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcmp, memcpy
 
-from ..backend.arguments cimport MAX_ITEMS, read_items, show_uid, wrong_type
+from ..backend.arguments cimport MAX_ITEMS, SCALAR_BYTES, read_items, show_uid, wrong_type
 from ..backend.arrays cimport View, read_address, read_array
 from ..backend.builder cimport Builder
 from ..backend.descriptor cimport Sink, put
@@ -101,6 +101,7 @@ cdef class VariantPack_v8(BackendDescriptor):
                 scalar = value.tobytes() if hasattr(value, "tobytes") else struct.pack(
                     "dd", value.real, value.imag
                 )
+                scalar = scalar.ljust(SCALAR_BYTES, b"\0")
                 self._storage.append(scalar)
                 addresses.append(<uintptr_t><char*>scalar)
             else:

@@ -2,7 +2,7 @@ cimport cython
 from dlpack cimport DLPackExchangeAPI
 from libc.stdint cimport int64_t
 
-from ..backend.arguments cimport MAX_AXES
+from ..backend.arguments cimport MAX_AXES, SCALAR_BYTES
 from ..backend.arrays cimport View
 from ..backend.handle cimport Handle
 
@@ -22,7 +22,7 @@ cdef struct Expected:
 
 cdef struct Argument:
     void* address
-    char scalar[16]
+    char scalar[SCALAR_BYTES]
     int64_t form  # one of the three below
 
 cdef enum:
