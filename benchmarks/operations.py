@@ -159,7 +159,9 @@ def changing_shapes() -> Iterator[Figure]:
     torch, handle = cuda_torch(), shared_handle()
     x = torch.randn(ROWS, COLUMNS, dtype=torch.bfloat16, device="cuda")
     counts = random.Random(0).sample(range(1, ROWS + 1), ROW_COUNTS)
-    family = graphs.Forward(True, None, COLUMNS, BFLOAT16, None, BFLOAT16, BFLOAT16, BFLOAT16)
+    family = graphs.Forward(
+        True, False, None, COLUMNS, BFLOAT16, None, BFLOAT16, BFLOAT16, BFLOAT16
+    )
 
     def plan_seconds(rows: int) -> float:
         start = perf_counter()

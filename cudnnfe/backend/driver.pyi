@@ -1,8 +1,6 @@
 # Generated from driver.pyx by `make stubs`. Do not edit.
 """CUDA contexts, memory and streams, for the paths where a Python call would cost too much."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Final, final
 
 from typing_extensions import Self
@@ -12,6 +10,14 @@ class Context:
     """A CUDA context. Those that we open are never closed."""
 
     device: Final[int]
+
+@final
+class entered:
+    """Makes a context current in one `with` block, for calls through cuda-python."""
+
+    def __new__(cls, context: Context) -> Self: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, kind: object, error: object, traceback: object) -> None: ...
 
 @final
 class DeviceMemory:
@@ -24,10 +30,6 @@ class DeviceMemory:
     @property
     def address(self) -> int:
         """Where the memory starts."""
-
-@contextmanager
-def entered(context: Context) -> Iterator[None]:
-    """Make a context current for calls through cuda-python."""
 
 def context_for(device: Any) -> Context:
     """Return a GPU's primary context or, for None, the one that the CUDA runtime would use."""

@@ -7,9 +7,6 @@ from libc.stdint cimport uintptr_t
 from .arguments cimport read_int, wrong_type
 from .library cimport state
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from .cuda import call, device_count, driver_error
 from .enums import cudnnStatus_t
 from .errors import BadParamError, ExecutionError, NotSupportedError
@@ -98,14 +95,22 @@ cdef class Context:
             cuda.cuCtxPopCurrent(&popped)
 
 
-@contextmanager
-def entered(Context context not None) -> Iterator[None]:
-    """Make a context current for calls through cuda-python."""
-    pushed = context.enter()
-    try:
-        yield
-    finally:
-        context.leave(pushed)
+@cython.final
+@cython.no_gc
+cdef class entered:
+    """Makes a context current in one `with` block, for calls through cuda-python."""
+
+    cdef Context context
+    cdef int pushed
+
+    def __cinit__(self, Context context not None):
+        self.context = context
+
+    def __enter__(self) -> None:
+        self.pushed = self.context.enter()
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.context.leave(self.pushed)
 
 
 cpdef Context context_for(device):

@@ -50,6 +50,11 @@ class Array(NamedTuple):
         """The number of elements."""
         return prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the elements take."""
+        return self.size * ITEM_SIZES[self.dtype]
+
     def byte_strides(self) -> list[int]:
         """Return the step along each axis, in bytes."""
         strides = self.strides or _row_major(self.shape)

@@ -90,17 +90,21 @@ def _check_b2b_backward(
 def _operations(name: str, kernels: Kernels) -> tuple[Operation, Operation]:
     rest = ("bias",), ("str activation",)
     check: Callable[..., Sequence[Spec | None]]
-    check, run = partial(_check_forward, kernels), partial(causal_calls.forward, kernels)
-    forward = Operation(name, ("x", "weight"), *rest, 1, check, run)
-    check, run = partial(_check_backward, kernels), partial(causal_calls.backward, kernels)
+    check, write = partial(_check_forward, kernels), partial(causal_calls.forward, kernels)
+    forward = Operation(name, ("x", "weight"), *rest, 1, check, write)
+    check, write = partial(_check_backward, kernels), partial(causal_calls.backward, kernels)
     arrays = ("dy", "x", "weight")
-    return forward, Operation(f"{name}_backward", arrays, *rest, 3, check, run, deterministic=False)
+    return forward, Operation(
+        f"{name}_backward", arrays, *rest, 3, check, write, deterministic=False
+    )
 
 
 NHW, NHW_BACKWARD = _operations("causal_conv1d", CHANNELS_FIRST)
 NWH, NWH_BACKWARD = _operations("causal_conv1d_nwh", CHANNELS_LAST)
 _B2B_ARRAYS = ("x", "weights_proj", "weights_mixer", "skip_bias")
-B2B = Operation("b2b_causal_conv1d", _B2B_ARRAYS, (), (), 2, _check_b2b, causal_calls.b2b_forward)
+B2B = Operation(
+    "b2b_causal_conv1d", _B2B_ARRAYS, (), (), 2, _check_b2b, causal_calls.b2b_forward, saves=True
+)
 B2B_BACKWARD = Operation(
     "b2b_causal_conv1d_backward",
     ("dy", *_B2B_ARRAYS),

@@ -1,13 +1,15 @@
 """The C functions of causal conv1d. They take a stream, and compile their kernels on first use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_void_p
+from functools import partial
 from typing import NamedTuple
 
 from ..backend.errors import NotSupportedError, error_for
 from . import extension
 from .arrays import ALIGNMENT, DATA_TYPES, FLOAT, Array
 from .call import Call
+from .recipe import Steps
 
 ACTIVATIONS = {"identity": 0, "silu": 1, "swish": 1}
 MAX_ELEMENTS = 2**31 - 1  # of one launch, as the kernels count in int
@@ -25,7 +27,7 @@ class Kernels(NamedTuple):
         extension.function(f"{self.prefix}Forward", self.since)
 
     def launch(
-        self, direction: str, call: Call, arrays: Sequence[Array], numbers: Sequence[int]
+        self, direction: str, steps: Steps, arrays: Sequence[Array], numbers: Sequence[int]
     ) -> None:
         """Call a function, in several parts if the batch is more than one launch takes.
 
@@ -39,19 +41,30 @@ class Kernels(NamedTuple):
             step = step or int(x.size // batch <= MAX_ELEMENTS and _aligned_samples(arrays))
         if not step:
             raise NotSupportedError(f"{name} cannot take x of shape {list(x.shape)}: it is too big")
+        what = f"{name} failed for x of {x.dtype} {list(x.shape)}"
         for first in range(0, batch, step):
-            pointers = [
-                c_void_p(each.at(first * each.size // batch if len(each.shape) == 3 else 0))
+            addresses = [
+                each.at(first * each.size // batch if len(each.shape) == 3 else 0)
                 for each in arrays
             ]
             count = min(step, batch - first)
-            if status := function(c_void_p(call.stream), *pointers, count, *numbers):
-                raise error_for(
-                    status,
-                    f"{name} failed for x of {x.dtype} {list(x.shape)}. It compiles its kernel at "
-                    "run time, which needs NVRTC and, under CUDA_HOME, the CUDA toolkit's headers, "
-                    "both of the CUDA major version that libcudnn_ext was built for",
-                )
+            steps.add(partial(_launch, function, (count, *numbers), what), addresses)
+
+
+def _launch(
+    function: Callable[..., int],
+    numbers: Sequence[int],
+    what: str,
+    call: Call,
+    addresses: list[int],
+) -> None:
+    if status := function(c_void_p(call.stream), *map(c_void_p, addresses), *numbers):
+        raise error_for(
+            status,
+            f"{what}. It compiles its kernel at run time, which needs NVRTC and, under CUDA_HOME, "
+            "the CUDA toolkit's headers, both of the CUDA major version that libcudnn_ext was "
+            "built for",
+        )
 
 
 def _aligned_samples(arrays: Sequence[Array]) -> bool:
@@ -73,7 +86,7 @@ def _sizes(kernels: Kernels, x: Array, weight: Array) -> tuple[int, int, int]:
 
 def forward(
     kernels: Kernels,
-    call: Call,
+    steps: Steps,
     y: Array,
     x: Array,
     weight: Array,
@@ -82,14 +95,14 @@ def forward(
 ) -> None:
     """Queue one convolution, in either layout."""
     sizes = _sizes(kernels, x, weight)
-    bias = bias or call.fill(call.scratch(sizes[:1], x.dtype))  # it may not be NULL
+    bias = bias or steps.fill(steps.scratch(sizes[:1], x.dtype))  # it may not be NULL
     numbers = *sizes, DATA_TYPES[x.dtype], ACTIVATIONS[activation]
-    kernels.launch("Forward", call, (x, weight, bias, y), numbers)
+    kernels.launch("Forward", steps, (x, weight, bias, y), numbers)
 
 
 def backward(
     kernels: Kernels,
-    call: Call,
+    steps: Steps,
     dx: Array,
     d_weight: Array,
     d_bias: Array | None,
@@ -101,10 +114,10 @@ def backward(
 ) -> None:
     """Queue its gradients. The kernel adds to those of the parameters, so they start at zero."""
     sizes = _sizes(kernels, x, weight)
-    bias = bias or call.fill(call.scratch(sizes[:1], x.dtype))
-    sums = call.fill(d_weight), call.fill(d_bias or call.scratch(sizes[:1], FLOAT))
+    bias = bias or steps.fill(steps.scratch(sizes[:1], x.dtype))
+    sums = steps.fill(d_weight), steps.fill(d_bias or steps.scratch(sizes[:1], FLOAT))
     numbers = *sizes, DATA_TYPES[x.dtype], DATA_TYPES[FLOAT], ACTIVATIONS[activation]
-    kernels.launch("Backward", call, (x, weight, bias, dy, dx, *sums), numbers)
+    kernels.launch("Backward", steps, (x, weight, bias, dy, dx, *sums), numbers)
 
 
 def _b2b_numbers(x: Array, projection: Array, mixer: Array) -> tuple[int, ...]:
@@ -112,15 +125,21 @@ def _b2b_numbers(x: Array, projection: Array, mixer: Array) -> tuple[int, ...]:
 
 
 def b2b_forward(
-    call: Call, y: Array, mixed: Array, x: Array, projection: Array, mixer: Array, skip: Array
+    steps: Steps,
+    y: Array,
+    mixed: Array | None,
+    x: Array,
+    projection: Array,
+    mixer: Array,
+    skip: Array,
 ) -> None:
     """Queue the block. `mixed` is its result before the last gate, which the backward reads."""
-    arrays = x, projection, mixer, skip, mixed, y
-    BACK_TO_BACK.launch("Forward", call, arrays, _b2b_numbers(x, projection, mixer))
+    arrays = x, projection, mixer, skip, mixed or steps.scratch(y.shape, y.dtype), y
+    BACK_TO_BACK.launch("Forward", steps, arrays, _b2b_numbers(x, projection, mixer))
 
 
 def b2b_backward(
-    call: Call,
+    steps: Steps,
     dx: Array,
     d_projection: Array,
     d_mixer: Array,
@@ -134,9 +153,9 @@ def b2b_backward(
 ) -> None:
     """Queue the block's gradients, after the block itself if nothing was saved from it."""
     if mixed is None:
-        y, mixed = call.scratch(dy.shape, dy.dtype), call.scratch(dy.shape, dy.dtype)
-        b2b_forward(call, y, mixed, x, projection, mixer, skip)
-    sums = map(call.fill, (d_projection, d_mixer, d_skip))
+        y, mixed = steps.scratch(dy.shape, dy.dtype), steps.scratch(dy.shape, dy.dtype)
+        b2b_forward(steps, y, mixed, x, projection, mixer, skip)
+    sums = map(steps.fill, (d_projection, d_mixer, d_skip))
     arrays = x, projection, mixer, skip, mixed, dy, dx, *sums
     numbers = *_b2b_numbers(x, projection, mixer), DATA_TYPES[FLOAT]
-    BACK_TO_BACK.launch("Backward", call, arrays, numbers)
+    BACK_TO_BACK.launch("Backward", steps, arrays, numbers)

@@ -43,14 +43,23 @@ def _pointwise(
     return builder.setbDesc(other).setyDesc(y).build()
 
 
-def _norm(kind: DescriptorType_t, centered: bool, rows: int, x: Tensor_v8) -> OperationBuilder_v8:
-    """Start a norm, forward or backward, with its statistics in float."""
-    mean, inverse = (_matrix(uid, rows, 1, FLOAT) for uid in (MEAN, INVERSE))
+def _norm(
+    kind: DescriptorType_t, centered: bool, x: Tensor_v8, statistics: bool
+) -> OperationBuilder_v8:
+    """Start a norm. Its statistics are float, and may start at any row of an array."""
     builder = OperationBuilder_v8(kind).setxDesc(x)
-    if centered:
-        builder.setNormalizationMode(NormMode_t.LAYER_NORM)
-        return builder.setSavedMeanAndInvVar(mean, inverse)
-    return builder.setNormalizationMode(NormMode_t.RMS_NORM).setSavedInvVar(inverse)
+    builder.setNormalizationMode(NormMode_t.LAYER_NORM if centered else NormMode_t.RMS_NORM)
+    if not statistics:
+        return builder
+    mean, inverse = (
+        _builder(uid, x.getDim()[0], 1, FLOAT).setAlignment(ITEM_SIZES[FLOAT]).build()
+        for uid in (MEAN, INVERSE)
+    )
+    return (
+        builder.setSavedMeanAndInvVar(mean, inverse)
+        if centered
+        else builder.setSavedInvVar(inverse)
+    )
 
 
 @dataclass(unsafe_hash=True)
@@ -61,6 +70,7 @@ class Forward:
     """
 
     centered: bool
+    saves_statistics: bool
     activation: PointwiseMode_t | None
     columns: int
     x: str
@@ -82,8 +92,10 @@ class Forward:
         if self.activation:
             normalized = _matrix(_NORMALIZED, rows, self.columns, FLOAT)
             after, y = [_pointwise(self.activation, normalized, None, y)], normalized
-        builder = _norm(DescriptorType_t.OPERATION_NORM_FORWARD_DESCRIPTOR, self.centered, rows, x)
-        builder.setNormFwdPhase(NormFwdPhase_t.TRAINING).setyDesc(y)
+        kind = DescriptorType_t.OPERATION_NORM_FORWARD_DESCRIPTOR
+        phase = NormFwdPhase_t.TRAINING if self.saves_statistics else NormFwdPhase_t.INFERENCE
+        builder = _norm(kind, self.centered, x, self.saves_statistics)
+        builder.setNormFwdPhase(phase).setyDesc(y)
         builder.setEpsilonTensor(_builder(EPSILON, 1, 1, FLOAT).setByValue(True).build())
         if self.scale:
             builder.setScale(_matrix(SCALE, 1, self.columns, self.scale))
@@ -111,7 +123,7 @@ class Backward:
         scale, d_scale, d_bias = (
             _matrix(uid, 1, self.columns, self.scale) for uid in (SCALE, D_SCALE, D_BIAS)
         )
-        builder = _norm(DescriptorType_t.OPERATION_NORM_BACKWARD_DESCRIPTOR, self.centered, rows, x)
+        builder = _norm(DescriptorType_t.OPERATION_NORM_BACKWARD_DESCRIPTOR, self.centered, x, True)
         builder.setdyDesc(_matrix(DY, rows, self.columns, self.dy)).setdxDesc(dx)
         builder.setScale(scale).setDScale(d_scale)
         if self.has_bias:

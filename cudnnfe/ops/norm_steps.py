@@ -1,6 +1,6 @@
 """The steps of a norm: one graph where cuDNN fuses it, and several where it does not.
 
-What passes between steps is float, as it is inside the fused kernel, so both ways agree.
+Between a forward's steps values are float, as they are in the fused kernel, so both ways agree.
 """
 
 from math import prod
@@ -10,9 +10,9 @@ from ..backend.frontend_enums import PointwiseMode_t as Mode
 from ..backend.library import get_backend_version
 from . import graphs
 from .arrays import FLOAT, Array, Shape
-from .call import Call
-from .plans import plan_for
+from .plans import plan_for, windows
 from .pointwise import pointwise
+from .recipe import Steps
 
 ACTIVATIONS = {
     "identity": (None, None),
@@ -26,6 +26,8 @@ ACTIVATIONS = {
 FUSIONS = ((True, True), (True, False), (False, True), (False, False))
 _OPTIONAL_PARAMETERS_SINCE = 91900  # the oldest seen to run a norm with no scale or no bias
 _FILLS_GPU, _VECTOR = 1 << 22, 8  # in elements
+# A forward norm of more rows than this runs in windows, of four heights to each power of two.
+_FEW_ROWS, _HEIGHT_BITS = 128, 3
 
 
 def statistics_shape(centered: bool, rows: int) -> Shape:
@@ -40,15 +42,15 @@ def _statistics(centered: bool, statistics: Array, rows: int) -> dict[int, Array
     return found
 
 
-def _ones(call: Call, columns: int, like: Array) -> Array:
-    return call.fill(call.scratch((columns,), like.dtype), ones=True)
+def _ones(steps: Steps, columns: int, like: Array) -> Array:
+    return steps.fill(steps.scratch((columns,), like.dtype), ones=True)
 
 
 def forward(
     centered: bool,
-    call: Call,
+    steps: Steps,
     y: Array,
-    statistics: Array,
+    statistics: Array | None,
     x: Array,
     weight: Array | None,
     bias: Array | None,
@@ -60,17 +62,20 @@ def forward(
     """Queue y = activation(norm(x + residual) * weight + bias)."""
     columns, mode = prod(normalized_shape), ACTIVATIONS[activation][0]
     rows = x.size // columns
-    if statistics.shape[1] != rows:  # no result is left partly undefined
-        call.fill(statistics)
+    if statistics and statistics.shape[1] != rows:  # no result is left partly undefined
+        steps.fill(statistics)
     old = get_backend_version() < _OPTIONAL_PARAMETERS_SINCE
     if weight is None and (bias or old):
-        weight = _ones(call, columns, bias or x)
+        weight = _ones(steps, columns, bias or x)
     if bias is None and weight and centered and old:
-        bias = call.fill(call.scratch((columns,), weight.dtype))
+        bias = steps.fill(steps.scratch((columns,), weight.dtype))
+    whole = rows <= _FEW_ROWS or columns % _VECTOR  # a window must start at an aligned address
+    parts = [(0, rows)] if whole else windows(rows, _HEIGHT_BITS)
     for fuse_add, fuse_activation in FUSIONS:
         add_apart, activation_apart = residual and not fuse_add, mode and not fuse_activation
         family = graphs.Forward(
             centered,
+            statistics is not None,
             None if activation_apart else mode,
             columns,
             FLOAT if add_apart else x.dtype,
@@ -80,26 +85,34 @@ def forward(
             FLOAT if activation_apart else y.dtype,
         )
         try:
-            planned = plan_for(family, rows, call.device)
+            planned = [plan_for(family, height, steps.device) for _, height in parts]
             break
         except NotSupportedError:
             if not (fuse_add or fuse_activation):
                 raise
     if add_apart:
-        x = pointwise(call, Mode.ADD, columns, x, residual, call.scratch(x.shape, FLOAT))
+        x = pointwise(steps, Mode.ADD, columns, x, residual, steps.scratch(x.shape, FLOAT))
         residual = None
-    normalized = call.scratch(x.shape, FLOAT) if activation_apart else y
-    arrays = {graphs.X: x, graphs.Y: normalized, graphs.OTHER: residual}
-    arrays |= {graphs.SCALE: weight, graphs.BIAS: bias, **_statistics(centered, statistics, rows)}
-    values = {uid: each.address for uid, each in arrays.items() if each}
-    planned.run(call, {**values, graphs.EPSILON: eps})
+    normalized = steps.scratch(x.shape, FLOAT) if activation_apart else y
+    matrices = {graphs.X: x, graphs.Y: normalized, graphs.OTHER: residual}
+    vectors = _statistics(centered, statistics, rows) if statistics else {}
+    parameters = {graphs.SCALE: weight, graphs.BIAS: bias}
+    for (first, _), (_, plan) in zip(parts, planned, strict=True):
+        addresses = {
+            uid: array.at(first * row_length)
+            for arrays, row_length in ((matrices, columns), (vectors, 1), (parameters, 0))
+            for uid, array in arrays.items()
+            if array
+        }
+        steps.execute(plan, addresses, {graphs.EPSILON: eps})
+    steps.graphs.append(planned[0].graph)
     if mode and activation_apart:
-        pointwise(call, mode, columns, normalized, None, y)
+        pointwise(steps, mode, columns, normalized, None, y)
 
 
 def backward(
     centered: bool,
-    call: Call,
+    steps: Steps,
     dx: Array,
     d_weight: Array | None,
     d_bias: Array | None,
@@ -116,33 +129,33 @@ def backward(
     """Queue the gradients. What the fused forward kernel never stored is computed again."""
     columns, mode = prod(normalized_shape), ACTIVATIONS[activation][1]
     rows = x.size // columns
-    if residual:
-        x = pointwise(call, Mode.ADD, columns, x, residual, call.scratch(x.shape, FLOAT))
     if mode or statistics is None:
-        normalized = call.scratch(x.shape, FLOAT if mode else x.dtype)
-        statistics = call.scratch(statistics_shape(centered, rows), FLOAT)
-        arguments = (x, weight, bias, None, normalized_shape, eps, "identity")
-        forward(centered, call, normalized, statistics, *arguments)
+        normalized = steps.scratch(x.shape, x.dtype)  # cuDNN fuses no add into a wider result
+        statistics = steps.scratch(statistics_shape(centered, rows), FLOAT)
+        arguments = (x, weight, bias, residual, normalized_shape, eps, "identity")
+        forward(centered, steps, normalized, statistics, *arguments)
         if mode:
-            dy = pointwise(call, mode, columns, normalized, dy, call.scratch(x.shape, FLOAT))
-    weight = weight or _ones(call, columns, bias or x)
+            dy = pointwise(steps, mode, columns, normalized, dy, steps.scratch(x.shape, x.dtype))
+    if residual:  # cuDNN 9.19 would take this add into the backward graph, and then ignore it
+        x = pointwise(steps, Mode.ADD, columns, x, residual, steps.scratch(x.shape, FLOAT))
+    weight = weight or _ones(steps, columns, bias or x)
     parameters = {
         graphs.SCALE: weight,
-        graphs.D_SCALE: d_weight or call.scratch((columns,), weight.dtype),
+        graphs.D_SCALE: d_weight or steps.scratch((columns,), weight.dtype),
     }
     if d_bias or centered:
-        parameters[graphs.D_BIAS] = d_bias or call.scratch((columns,), weight.dtype)
+        parameters[graphs.D_BIAS] = d_bias or steps.scratch((columns,), weight.dtype)
     has_bias = graphs.D_BIAS in parameters
     family = graphs.Backward(centered, has_bias, columns, x.dtype, dy.dtype, weight.dtype)
-    wide = dx if dx.dtype == x.dtype else call.scratch(x.shape, x.dtype)
+    wide = dx if dx.dtype == x.dtype else steps.scratch(x.shape, x.dtype)
     by_row = {graphs.X: x, graphs.DY: dy, **_statistics(centered, statistics, rows)}
-    _run_backward(call, family, parameters, by_row, wide)
+    _run_backward(steps, family, parameters, by_row, wide)
     if wide is not dx:
-        pointwise(call, Mode.IDENTITY, columns, wide, None, dx)
+        pointwise(steps, Mode.IDENTITY, columns, wide, None, dx)
 
 
 def _run_backward(
-    call: Call,
+    steps: Steps,
     family: graphs.Backward,
     parameters: dict[int, Array],
     by_row: dict[int, Array],
@@ -158,13 +171,16 @@ def _run_backward(
         height = 1 << (rows - 1).bit_length()
     target = dx
     if height != rows:
-        target = call.scratch((height, family.columns), dx.dtype)
+        target = steps.scratch((height, family.columns), dx.dtype)
         by_row = {
-            uid: call.move(each, call.fill(call.scratch((height, each.size // rows), each.dtype)))
+            uid: steps.move(
+                each, steps.fill(steps.scratch((height, each.size // rows), each.dtype))
+            )
             for uid, each in by_row.items()
         }
     arrays = parameters | by_row | {graphs.DX: target}
-    planned = plan_for(family, height, call.device)
-    planned.run(call, {uid: each.address for uid, each in arrays.items()})
+    graph, plan = plan_for(family, height, steps.device)
+    steps.execute(plan, {uid: each.address for uid, each in arrays.items()})
+    steps.graphs.append(graph)
     if target is not dx:
-        call.move(target, dx)
+        steps.move(target, dx)

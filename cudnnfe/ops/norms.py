@@ -61,12 +61,12 @@ def _check_backward(
 def _operations(name: str, centered: bool) -> tuple[Operation, Operation]:
     optional = ("weight", "bias", "residual")
     check: Callable[..., Sequence[Spec | None]]
-    check, run = partial(_check_forward, centered), partial(norm_steps.forward, centered)
-    forward = Operation(name, ("x",), optional, _OPTIONS, 2, check, run)
-    check, run = partial(_check_backward, centered), partial(norm_steps.backward, centered)
+    check, write = partial(_check_forward, centered), partial(norm_steps.forward, centered)
+    forward = Operation(name, ("x",), optional, _OPTIONS, 2, check, write, saves=True)
+    check, write = partial(_check_backward, centered), partial(norm_steps.backward, centered)
     optional_too = (*optional, "statistics")
     return forward, Operation(
-        f"{name}_backward", ("dy", "x"), optional_too, _OPTIONS, 3, check, run
+        f"{name}_backward", ("dy", "x"), optional_too, _OPTIONS, 3, check, write
     )
 
 
@@ -74,9 +74,9 @@ LAYER, LAYER_BACKWARD = _operations("layer_norm", centered=True)
 RMS, RMS_BACKWARD = _operations("rms_norm", centered=False)
 
 
-def _options(shape: Any, eps: Any, activation: Any) -> tuple[list[int], float, str]:
+def _options(shape: Any, eps: Any, activation: Any) -> tuple[tuple[int, ...], float, str]:
     sizes = shape if isinstance(shape, (tuple, list)) else [shape]
-    sizes = [read_integer("normalized_shape", size) for size in sizes]
+    sizes = tuple([read_integer("normalized_shape", size) for size in sizes])
     return sizes, read_real("eps", eps), read_activation(activation)
 
 

@@ -8,7 +8,7 @@ from .arrays import Shaped, Spec, check_type
 
 
 class Operation(NamedTuple):
-    """`check` takes the arrays and then the options. `run` takes a Call and the results first."""
+    """`check` takes the arrays and then the options. `write` takes Steps and the results first."""
 
     name: str
     required: tuple[str, ...]  # the arrays' names. If the first is empty, all results are zeros.
@@ -16,8 +16,9 @@ class Operation(NamedTuple):
     options: tuple[str, ...]  # as in a PyTorch schema
     results: int
     check: Callable[..., Sequence[Spec | None]]
-    run: Callable[..., None]
+    write: Callable[..., None]
     deterministic: bool = True
+    saves: bool = False  # whether the last result only serves the backward
 
     def describe(
         self, arrays: Sequence[Shaped | None], options: Sequence[Any]

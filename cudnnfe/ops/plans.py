@@ -19,10 +19,14 @@ from ..execution.planning import build_plan
 from ..operations.graph import OperationGraph_v8, OperationGraphBuilder_v8
 from ..operations.operation import Operation_v8
 from ..scripting.calls import cudnnBackendGetAttribute
-from .call import Call, thread_handle
+from . import recipe
+from .call import thread_handle
 
 MAX_PLANS, MAX_KERNELS = 512, 256
 _DYNAMIC_SINCE = 90400
+# Each plan that shares a norm's kernel takes cuDNN 9.19 about 12 ms longer than the one before.
+# After this many, compiling the kernel again is cheaper.
+PLANS_PER_KERNEL = 12
 _building = Lock()  # plans that share a kernel cache all write to it
 
 
@@ -47,16 +51,23 @@ class Planned(NamedTuple):
     graph: OperationGraph_v8
     plan: ExecutionPlan_v8
 
-    def run(self, call: Call, values: dict[int, float]) -> None:
-        """Queue the plan, and note its graph for `last_graphs`."""
-        self.plan.execute(call.handle, values)
-        call.graphs.append(self.graph)
-
 
 def _graph(family: Family, rows: int, device: int, dynamic: bool) -> OperationGraph_v8:
     builder = OperationGraphBuilder_v8().setHandle(thread_handle(device))
     builder.setOperationGraph(family.operations(rows))
     return builder.setIsDynamicShapeEnabled(dynamic).build()
+
+
+def windows(rows: int, bits: int) -> list[tuple[int, int]]:
+    """Cover rows with one window or two, and return the first row and the height of each.
+
+    The heights have at most `bits` significant bits, so few plans serve any number of rows.
+    """
+    rest = rows % (1 << max(0, rows.bit_length() - bits))
+    if not rest:
+        return [(0, rows)]
+    tail = 1 << (rest - 1).bit_length()
+    return [(0, rows - rest), (rows - tail, tail)]
 
 
 def typical_rows(rows: int) -> int:
@@ -95,8 +106,10 @@ def _configs(
 
 
 @lru_cache(MAX_KERNELS)
-def _kernels(family: Family, device: int, config: str, workspace: int) -> KernelCache:
-    return KernelCache()
+def _kernels(family: Family, device: int, config: str, workspace: int) -> Iterator[KernelCache]:
+    """Offer a cache for each plan: the same one, until it has grown slow."""
+    while True:
+        yield from [KernelCache()] * PLANS_PER_KERNEL
 
 
 def _kernels_for(family: Family, device: int, config: EngineConfig_v8) -> KernelCache:
@@ -106,12 +119,12 @@ def _kernels_for(family: Family, device: int, config: EngineConfig_v8) -> Kernel
     then come out wrong. The workspace has a row of sums for each block, so it tells the grid.
     """
     if not family.compiles_in_grid:
-        return _kernels(family, device, config._name(), 0)
+        return next(_kernels(family, device, config._name(), 0))
     attribute = CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE
     status, _, sizes = cudnnBackendGetAttribute(
         config.get_raw_desc(), attribute, CUDNN_TYPE_INT64, 1
     )
-    return KernelCache() if status else _kernels(family, device, config._name(), sizes[0])
+    return KernelCache() if status else next(_kernels(family, device, config._name(), sizes[0]))
 
 
 def _dynamic_plan(family: Family, rows: int, device: int) -> Planned | None:
@@ -149,6 +162,7 @@ def plan_for(family: Family, rows: int, device: int) -> Planned:
 
 
 def forget() -> None:
-    """Drop every plan and kernel."""
+    """Drop every plan and kernel, and the recipes that hold them."""
+    recipe.forget()
     for cache in (_lookup, _favourite, _kernels):
         cache.cache_clear()

@@ -1,4 +1,4 @@
-"""Run an operation now: check, allocate, pack what is strided, launch, and fill `out`."""
+"""Run an operation now: pack what is strided, allocate, replay its recipe, and fill `out`."""
 
 import sys
 from collections.abc import Sequence
@@ -7,20 +7,21 @@ from typing import Any
 from ..backend.driver import entered
 from ..backend.errors import BadParamError
 from . import views
-from .arrays import ITEM_SIZES, Array, Spec, expect
-from .call import Call
+from .arrays import FLOAT, ITEM_SIZES, Array, Spec, expect
+from .call import Call, this_thread
 from .copying import copy
 from .libraries import call_for
 from .operation import Operation
+from .recipe import Recipe, recipe_for
 
 
 def apply(
-    operation: Operation, values: Sequence[Any], options: Sequence[Any], out: Any
+    operation: Operation, values: Sequence[Any], options: tuple[Any, ...], out: Any
 ) -> Sequence[Any]:
     """Return an operation's results. `out`, if given, is the first of them."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(values[0], torch.Tensor):
-        from . import pytorch
+        import cudnnfe.ops.pytorch as pytorch  # once it is loaded, this form costs the least
 
         return pytorch.apply(operation, values, options, out)
     call = call_for(values[0], f"{operation.name}: {operation.required[0]}")
@@ -31,16 +32,31 @@ def apply(
         else _read(call, operation, name, value)
         for name, value in zip(names, (*values, out), strict=True)
     )
+    specs = tuple(each and (each.shape, each.dtype) for each in arrays)
+    recipe = recipe_for(operation, specs, options, call.device)
     others = {each.stream for each in (*arrays, target) if each and each.stream is not None}
     others.discard(call.stream)
-    for other in others:
-        views.order(call.context, other, call.stream)
-    results = run(operation, call, arrays, options, target)
-    for other in others:
-        views.order(call.context, call.stream, other)
     with entered(call.context):
+        for other in others:
+            views.order(other, call.stream)
+        arrays = [each and _packed(call, each) for each in arrays]
+        if target:
+            results = replay_into(target, operation, recipe, call, arrays)
+        else:
+            results = replay(recipe, call, [each.address if each else 0 for each in arrays])
+        for other in others:
+            views.order(call.stream, other)
         results = call.hand_over(results)
     return results if out is None else [out, *results[1:]]
+
+
+def _packed(call: Call, array: Array) -> Array:
+    """Return an array, or a copy if the kernels cannot read it as it lies."""
+    if array.is_ready() or not array.size:
+        return array
+    packed = call.scratch(array.shape, array.dtype)
+    copy(array, packed, call.device, call.stream)
+    return packed
 
 
 def _read(call: Call, operation: Operation, name: str, value: Any) -> Array:
@@ -63,35 +79,36 @@ def _check_out(where: str, out: Array, result: Spec) -> None:
         raise BadParamError(f"{where} is broadcast, so its elements share memory")
 
 
-def run(
-    operation: Operation,
-    call: Call,
-    arrays: Sequence[Array | None],
-    options: Sequence[Any],
-    out: Array | None = None,
-) -> list[Any]:
-    """Queue an operation. Return what was allocated for each result, or None."""
-    specs = operation.describe(arrays, options)
-    first, main = arrays[0], specs[0]
-    assert first is not None and main is not None
-    if out is not None:
-        _check_out(f"{operation.name}: out", out, main)
-    owners: list[Any] = [None] * len(specs)
-    results: list[Array | None] = [None] * len(specs)
-    for index, spec in enumerate(specs):
-        if spec is not None and (index or out is None):
-            owners[index], address = call.allocate(*spec)
-            results[index] = Array(*spec, address)
+def replay(recipe: Recipe, call: Call, slots: list[int], placed: int = 0) -> list[Any]:
+    """Queue a recipe, and return what was allocated for each result, or None.
+
+    `slots` has the addresses of the arguments, and of the first `placed` results.
+    """
+    owners: list[Any] = [None] * placed
+    for spec in recipe.results[placed:]:
+        owner, address = call.allocate(*spec) if spec else (None, 0)
+        owners.append(owner)
+        slots.append(address)
+    if recipe.scratch_bytes:
+        slots.append(call.scratch((recipe.scratch_bytes // ITEM_SIZES[FLOAT],), FLOAT).address)
+    this_thread.graphs = recipe.graphs
     with entered(call.context):
-        if not first.size:
-            for result in filter(None, results):
-                call.fill(result)
-            return owners
-        if out is not None:
-            # A kernel may write an element before it has read all that lies there.
-            direct = out.is_ready() and not any(map(out.overlaps, filter(None, arrays)))
-            results[0] = out if direct else call.scratch(*main)
-        operation.run(call, *results, *[each and call.ready(each) for each in arrays], *options)
-        if out is not None and results[0] is not None and results[0] is not out:
-            copy(results[0], out, call.device, call.stream)
+        for action, places in recipe.steps:
+            action(call, [slots[slot] + offset for slot, offset in places])
+    return owners
+
+
+def replay_into(
+    out: Array, operation: Operation, recipe: Recipe, call: Call, arrays: Sequence[Array | None]
+) -> list[Any]:
+    """Do what `replay` does, with an array of any layout for the first result."""
+    assert recipe.results[0] is not None
+    _check_out(f"{operation.name}: out", out, recipe.results[0])
+    # A kernel may write an element before it has read all that lies there.
+    direct = not out.size or (out.is_ready() and not any(map(out.overlaps, filter(None, arrays))))
+    first = out if direct else call.scratch(out.shape, out.dtype)
+    owners = replay(recipe, call, [each.address if each else 0 for each in (*arrays, first)], 1)
+    if not direct:
+        with entered(call.context):
+            copy(first, out, call.device, call.stream)
     return owners

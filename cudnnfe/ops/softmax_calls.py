@@ -3,15 +3,17 @@
 import ctypes
 from collections.abc import Callable
 from ctypes import c_float, c_int, c_void_p
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import Any
+from weakref import finalize
 
 from ..backend.errors import NotSupportedError, error_for
 from ..backend.history import STATUS_FROM_8
 from ..backend.library import cudnnGetVersion, library_path
 from .arrays import DATA_TYPES, Array
 from .call import Call
+from .recipe import Steps
 
 ACCURATE, LOG = 1, 2  # cudnnSoftmaxAlgorithm_t; both subtract the largest logit first
 _INSTANCE, _CHANNEL = 0, 1  # cudnnSoftmaxMode_t
@@ -40,18 +42,36 @@ def _checked(name: str, *arguments: object) -> None:
         raise error_for(status, f"{name} failed")
 
 
-def forward(algorithm: int, call: Call, y: Array, x: Array, axis: int) -> None:
+def forward(algorithm: int, steps: Steps, y: Array, x: Array, axis: int) -> None:
     """Queue a softmax or its logarithm."""
-    _launch("cudnnSoftmaxForward", algorithm, call, y, [x], axis)
+    _write("cudnnSoftmaxForward", algorithm, steps, y, [x], axis)
 
 
-def backward(algorithm: int, call: Call, dx: Array, dy: Array, y: Array, axis: int) -> None:
+def backward(algorithm: int, steps: Steps, dx: Array, dy: Array, y: Array, axis: int) -> None:
     """Queue the gradient, which needs only the forward result."""
-    _launch("cudnnSoftmaxBackward", algorithm, call, dx, [y, dy], axis)
+    _write("cudnnSoftmaxBackward", algorithm, steps, dx, [y, dy], axis)
+
+
+class _Tensor:
+    """A cudnnTensorDescriptor_t, which ctypes takes as a pointer."""
+
+    def __init__(self, dtype: str, dims: tuple[int, int, int, int]) -> None:
+        self._as_parameter_ = c_void_p()
+        _checked("cudnnCreateTensorDescriptor", ctypes.byref(self._as_parameter_))
+        finalize(self, _function("cudnnDestroyTensorDescriptor"), self._as_parameter_)
+        _checked("cudnnSetTensor4dDescriptor", self, _NCHW, DATA_TYPES[dtype], *dims)
 
 
 def _launch(
-    function: str, algorithm: int, call: Call, result: Array, inputs: list[Array], axis: int
+    function: str, algorithm: int, mode: int, tensor: _Tensor, call: Call, addresses: list[int]
+) -> None:
+    *inputs, result = addresses
+    sources = [part for address in inputs for part in (tensor, address)]
+    _checked(function, int(call.handle()), algorithm, mode, _ONE, *sources, _ZERO, tensor, result)
+
+
+def _write(
+    function: str, algorithm: int, steps: Steps, result: Array, inputs: list[Array], axis: int
 ) -> None:
     shape = result.shape or (1,)
     axis %= len(shape)
@@ -61,18 +81,8 @@ def _launch(
             f"cuDNN's softmax takes fewer than 2**31 elements from the axis on, and shape "
             f"{list(shape)} has {size * inner:,} from axis {axis} on"
         )
-    step = MAX_ELEMENTS // (size * inner)
-    head = int(call.handle), algorithm, _INSTANCE if inner == 1 else _CHANNEL, _ONE
-    descriptor = c_void_p()
-    _checked("cudnnCreateTensorDescriptor", ctypes.byref(descriptor))
-    try:
-        for first in range(0, outer, step):
-            dims = min(step, outer - first), size, inner, 1
-            _checked(
-                "cudnnSetTensor4dDescriptor", descriptor, _NCHW, DATA_TYPES[result.dtype], *dims
-            )
-            start = first * size * inner
-            sources = [part for each in inputs for part in (descriptor, each.at(start))]
-            _checked(function, *head, *sources, _ZERO, descriptor, result.at(start))
-    finally:
-        _checked("cudnnDestroyTensorDescriptor", descriptor)
+    step, mode = MAX_ELEMENTS // (size * inner), _INSTANCE if inner == 1 else _CHANNEL
+    for first in range(0, outer, step):
+        tensor = _Tensor(result.dtype, (min(step, outer - first), size, inner, 1))
+        addresses = [each.at(first * size * inner) for each in (*inputs, result)]
+        steps.add(partial(_launch, function, algorithm, mode, tensor), addresses)

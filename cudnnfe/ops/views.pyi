@@ -3,10 +3,8 @@
 
 from typing import Any
 
-from ..backend.driver import Context
-
 def read(value: Any, stream: int, where: str, /) -> tuple[Any, ...]:
     """Return the fields of an `Array`. `stream` is where the caller means to use it."""
 
-def order(context: Context, first: int, then: int, /) -> None:
-    """Make the stream `then` wait, on the GPU, for the work that `first` has now."""
+def order(first: int, then: int, /) -> None:
+    """Make the stream `then` wait for the work that `first` has now, in the current context."""

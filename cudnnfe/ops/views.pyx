@@ -5,7 +5,7 @@ from libc.stdint cimport uintptr_t
 
 from ..backend.arguments cimport wrong_type
 from ..backend.arrays cimport View, read_array, show_array
-from ..backend.driver cimport Context, order_streams
+from ..backend.driver cimport order_streams
 
 from typing import Any
 
@@ -35,10 +35,6 @@ def read(value: Any, uintptr_t stream, str where not None, /) -> tuple[Any, ...]
     return shape, dtype, <uintptr_t>view.t.data, strides, device, theirs, view.read_only
 
 
-def order(Context context not None, uintptr_t first, uintptr_t then, /) -> None:
-    """Make the stream `then` wait, on the GPU, for the work that `first` has now."""
-    cdef int pushed = context.enter()
-    try:
-        order_streams(<void*>first, <void*>then)
-    finally:
-        context.leave(pushed)
+def order(uintptr_t first, uintptr_t then, /) -> None:
+    """Make the stream `then` wait for the work that `first` has now, in the current context."""
+    order_streams(<void*>first, <void*>then)

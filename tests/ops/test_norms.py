@@ -3,7 +3,7 @@ from functools import lru_cache
 import pytest
 
 import cudnnfe as fe
-from cudnnfe.ops import norm_steps, plans
+from cudnnfe.ops import norm_steps, plans, recipe
 from tests.ops import oracle
 from tests.ops.cases import NORMS, check, maker, usual
 from tests.ops.oracle import TYPES, F, torch
@@ -70,6 +70,7 @@ def test_fused_and_separate_graphs_agree_and_can_be_told_apart(name, monkeypatch
     fused = getattr(fe.ops, name)(**arguments)
     assert tags() == ["ADD_Norm_Fwd_GELU_FWD_"]
     monkeypatch.setattr(norm_steps, "FUSIONS", [(False, False)])
+    recipe.forget()
     separate = getattr(fe.ops, name)(**arguments)
     assert tags() == ["ADD_", "Norm_Fwd_", "GELU_FWD_"]
     torch.testing.assert_close(separate, fused, rtol=2**-10, atol=1e-5)
@@ -127,20 +128,30 @@ def test_a_fused_kernel_serves_other_row_counts():
         oracle.assert_close(y, expected[:rows], y.dtype)
 
 
+def test_hundreds_of_row_counts_need_few_plans():
+    x = maker(torch.bfloat16)(512, 256)
+    expected, before = oracle.rms_norm(x.double(), [256]), plans._lookup.cache_info().misses
+    for rows in range(129, len(x)):
+        oracle.assert_close(fe.ops.rms_norm(x[:rows], 256), expected[:rows], x.dtype)
+    assert plans._lookup.cache_info().misses - before <= 15
+
+
 def test_plans_are_reused_and_bounded(monkeypatch):
     assert plans._lookup.cache_parameters()["maxsize"] == plans.MAX_PLANS
+    assert recipe._written.cache_parameters()["maxsize"] == recipe.MAX_RECIPES
     monkeypatch.setattr(plans, "_lookup", lru_cache(4)(plans._lookup.__wrapped__))
-    x = maker(torch.bfloat16)(4104, 64)
+    monkeypatch.setattr(recipe, "_written", lru_cache(4)(recipe._written.__wrapped__))
+    x = maker(torch.bfloat16)(16, 64)
 
     def graph_for(rows):
         fe.ops.layer_norm(x[:rows], 64)
         return fe.ops.last_graphs()[0]
 
-    first = graph_for(4099)
-    assert graph_for(4099) is first
-    for rows in range(4100, len(x)):
+    first = graph_for(11)
+    assert graph_for(11) is first
+    for rows in range(12, len(x)):
         graph_for(rows)
-    assert graph_for(4099) is not first
+    assert graph_for(11) is not first
 
 
 def test_before_dynamic_shapes_and_optional_parameters():

@@ -2,15 +2,25 @@ import pytest
 
 import cudnnfe as fe
 from cudnnfe.ops import graphs, plans
-from cudnnfe.ops.pointwise import windows
 
 
-def test_two_windows_cover_any_rows_and_repeat_at_most_a_third():
+@pytest.mark.parametrize(("bits", "repeated", "plans_needed"), [(1, 1 / 3, 12), (3, 1 / 9, 40)])
+def test_two_windows_of_few_heights_cover_any_rows(bits, repeated, plans_needed):
+    heights = set()
     for rows in range(1, 2100):
-        covered = [row for first, height in windows(rows) for row in range(first, first + height)]
+        windows = plans.windows(rows, bits)
+        covered = [row for first, height in windows for row in range(first, first + height)]
         assert set(covered) == set(range(rows))
-        assert len(covered) <= rows * 4 / 3
-        assert all(height.bit_count() == 1 for _, height in windows(rows))
+        assert len(covered) <= rows * (1 + repeated)
+        heights.update(height for _, height in windows)
+    assert len(heights) == plans_needed
+
+
+def test_a_kernel_cache_is_replaced_before_it_grows_slow():
+    caches = plans._kernels("a family", 0, "eng1", 0)
+    first, *others, last = (next(caches) for _ in range(plans.PLANS_PER_KERNEL + 1))
+    assert all(each is first for each in others)
+    assert last is not first
 
 
 def test_typical_rows():
@@ -20,7 +30,7 @@ def test_typical_rows():
 
 @pytest.mark.cudnn(">=9.19")
 def test_a_config_moves_to_another_number_of_rows(cudnn_target):
-    family = graphs.Forward(True, None, 4096, *["bfloat16", None, *["bfloat16"] * 3])
+    family = graphs.Forward(True, True, None, 4096, *["bfloat16", None, *["bfloat16"] * 3])
     first, second = (
         fe.OperationGraphBuilder()
         .setHandle(cudnn_target)
