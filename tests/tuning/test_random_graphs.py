@@ -5,9 +5,10 @@ from itertools import count, islice
 import pytest
 
 import cudnnfe as fe
-from tests import random_graphs
+from tests import cudnn_faults
+from tests.cudnn_faults import FAULTS, known_faults
 from tests.graphs import FLOAT, HALF, Mode
-from tests.random_graphs import FAMILIES, FAULTS, draw, known_faults
+from tests.random_graphs import FAMILIES, draw
 from tests.reference.sketch import Pool, Sketch, Type
 
 MOST_DRAWS = 1000
@@ -97,12 +98,12 @@ def shared_matrix():
 
 
 EXAMPLES = {
-    random_graphs.filter_gradient_with_uneven_padding: uneven_padding,
-    random_graphs.fused_filter_gradient_with_a_flip: flip,
-    random_graphs.fused_filter_gradient_with_a_vector: vector,
-    random_graphs.convolution_with_a_backward_activation: backward_activation,
-    random_graphs.bfloat16_pooling: pooling,
-    random_graphs.matmul_with_a_shared_matrix: shared_matrix,
+    cudnn_faults.filter_gradient_with_uneven_padding: uneven_padding,
+    cudnn_faults.fused_filter_gradient_with_a_flip: flip,
+    cudnn_faults.fused_filter_gradient_with_a_vector: vector,
+    cudnn_faults.convolution_with_a_backward_activation: backward_activation,
+    cudnn_faults.bfloat16_pooling: pooling,
+    cudnn_faults.matmul_with_a_shared_matrix: shared_matrix,
 }
 
 
