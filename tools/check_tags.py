@@ -1,24 +1,25 @@
 """Check that each record of a C++ sample has a sample of its name, with the same graph tags."""
 
+import argparse
 import json
 import sys
 from pathlib import Path
 
-from samples.harness.catalog import all_samples
-from samples.harness.report import attempt
-from samples.harness.run import Run
+from samples.harness.report import dry_runs
 
 
-def main(folder: Path) -> int:
+def main() -> int:
     """Print each difference and the count, and return the exit status."""
-    samples, records, matching = all_samples(), sorted(folder.glob("*.json")), 0
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds a NAME.json for each C++ sample")
+    folder = parser.parse_args().folder
+    results, records, matching = dry_runs(), sorted(folder.glob("*.json")), 0
     for record in records:
-        if record.stem not in samples:
+        if record.stem not in results:
             print(f"{record.stem}: there is no such sample")
             continue
-        run = attempt(record.stem, samples[record.stem], Run(None, dry=True)).run
         # A record lists each distinct tag once.
-        ours = list(dict.fromkeys(graph.getTag() for graph in run.graphs))
+        ours = list(dict.fromkeys(graph.getTag() for graph in results[record.stem].run.graphs))
         theirs = json.loads(record.read_text())["tags"]
         matching += ours == theirs
         if ours != theirs:
@@ -28,4 +29,4 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main())

@@ -20,10 +20,8 @@ def _time_and_cache(run: Run, mode: fe.cudnnBackendHeurMode_t) -> None:
     run.described(graph)
 
     heuristics = fe.EngineHeuristicsBuilder().setOperationGraph(graph).setHeurMode(mode).build()
-    configs, wanted = (
-        heuristics.getEngineConfig(heuristics.getEngineConfigCount()),
-        fe.EngineConfigList(),
-    )
+    configs = heuristics.getEngineConfig(heuristics.getEngineConfigCount())
+    wanted = fe.EngineConfigList()
     fe.filter(configs, wanted, _varies_or_rounds)
     plans = fe.EngineConfigGenerator([lambda _: wanted]).cudnnGetPlan(run.target, graph, 8)
 

@@ -1,6 +1,7 @@
 """Convolutions of int8 vectors, whose engines want their channels in fours or thirty-twos."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 import cudnnfe as fe
 
@@ -44,7 +45,7 @@ def int8_graph(
     return fe.OperationGraphBuilder().setHandle(target).setOperationGraph([operation]).build(), w
 
 
-def _small_weights(w: fe.Tensor, vector: int) -> np.typing.NDArray[np.int8]:
+def _small_weights(w: fe.Tensor, vector: int) -> NDArray[np.int8]:
     """Draw weights of -1, 0 and 1, so that few sums leave int8's range."""
     return np.random.default_rng(0).integers(-1, 2, [*w.getDim(), vector], np.int8)
 

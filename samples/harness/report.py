@@ -11,7 +11,7 @@ from rich.text import Text
 
 import cudnnfe as fe
 
-from .catalog import Sample
+from .catalog import Sample, all_samples
 from .run import Run, Stop
 
 PASSED, FAILED, SKIPPED, PLANNED, DESCRIBED = "passed", "FAILED", "skipped", "planned", "described"
@@ -48,6 +48,11 @@ def attempt(name: str, sample: Sample, run: Run) -> Result:
     except Exception:
         outcome, reason = FAILED, traceback.format_exc()
     return Result(name, run, outcome, reason, time.perf_counter() - start)
+
+
+def dry_runs() -> dict[str, Result]:
+    """Take every sample as far as its graphs, with nothing to plan for."""
+    return {name: attempt(name, each, Run(None, dry=True)) for name, each in all_samples().items()}
 
 
 def show_progress(console: Console, result: Result) -> None:

@@ -49,17 +49,13 @@ class Run:
         return [self.chose(fe.build_plan(graph)) for graph in graphs]
 
     def check(
-        self,
-        graph: fe.OperationGraph,
-        plan: fe.ExecutionPlan | None = None,
-        inputs: Inputs = None,
-        where: Inputs = None,
+        self, graph: fe.OperationGraph, plan: fe.ExecutionPlan | None = None, inputs: Inputs = None
     ) -> fe.testing.Trial:
         """Run a graph on seeded inputs, or on those given, and compare it with NumPy."""
         trial = fe.testing.Trial(graph, self.handle, inputs)
         plan = plan or fe.build_plan(graph)
         plan.execute(self.handle, trial.values)
-        self.compare(trial, plan, where)
+        self.compare(trial, plan)
         return trial
 
     def pack(self, values: Mapping[int, Any], workspace_bytes: int) -> fe.VariantPack:

@@ -6,6 +6,7 @@ import pytest
 
 import cudnnfe as fe
 from tests.graphs import conv_graph
+from tests.json_places import places
 
 
 @pytest.fixture
@@ -20,21 +21,6 @@ def load(cudnn_target):
 
 def as_cpp_writes_it(plan):
     return json.loads(plan._cudnn_text())
-
-
-def leaves(node, path=()):
-    for key in range(len(node)) if isinstance(node, list) else node:
-        yield (*path, key)
-        if isinstance(node[key], (list, dict)):
-            yield from leaves(node[key], (*path, key))
-
-
-def edited(text, path, value):
-    document = node = json.loads(text)
-    for key in path[:-1]:
-        node = node[key]
-    node[path[-1]] = value
-    return json.dumps(document)
 
 
 def test_a_loaded_plan_has_the_same_engine_and_workspace(plan, load):
@@ -55,17 +41,21 @@ def test_spacing_key_order_and_encoding_do_not_matter(plan, load, encoding):
 
 
 def test_every_edit_of_one_field_is_refused(plan, load):
-    text = plan.getJsonRepresentation()
-    for path in leaves(json.loads(text)):
+    document = json.loads(plan.getJsonRepresentation())
+    for holder, key in list(places(document)):
+        before, holder[key] = holder[key], -7
         with pytest.raises(fe.cudnnException):
-            load(edited(text, path, -7))
+            load(json.dumps(document))
+        holder[key] = before
 
 
 @pytest.mark.parametrize("key", ["tensors", "nodes"])
 @pytest.mark.parametrize("value", [-1, [], [3], None, "text", {}])
 def test_unsealed_text_must_have_a_plans_outline(plan, load, key, value):
+    document = as_cpp_writes_it(plan)
+    document["operationGraph"][key] = value
     with pytest.raises(fe.BadParamError, match=f"operationGraph.{key}"):
-        load(edited(json.dumps(as_cpp_writes_it(plan)), ("operationGraph", key), value))
+        load(json.dumps(document))
 
 
 @pytest.mark.parametrize("text", ["", "{}", "[]", "plan", '{"engine": {}}', b"\xff\xfe\xfd"])

@@ -6,7 +6,7 @@ import pytest
 
 import cudnnfe as fe
 from samples.harness.catalog import all_samples
-from samples.harness.report import attempt
+from samples.harness.report import attempt, dry_runs
 from samples.harness.run import Run
 
 pytestmark = pytest.mark.cudnn(">=9.10")
@@ -18,7 +18,7 @@ def samples(*arguments):
 
 
 def test_the_samples_use_all_16_kinds():
-    runs = [attempt(name, sample, Run(None, dry=True)) for name, sample in all_samples().items()]
+    runs = dry_runs().values()
     assert {result.outcome for result in runs} <= {"described", "passed"}
     graphs = [graph for result in runs for graph in result.run.graphs]
     assert len({operation._kind.name for graph in graphs for operation in graph.getOps()}) == 16
@@ -33,7 +33,9 @@ def test_a_sample_names_its_engine_and_is_honest_about_running():
 
 
 def test_a_dry_run_plans_nothing():
-    assert "eng0" not in samples("engine_by_index", "--dry-run").stdout
+    done = samples("engine_by_index", "--dry-run")
+    assert done.returncode == 0
+    assert "engine_by_index: described ConvBwdFilter_\n" in done.stdout
 
 
 def test_a_wrong_name_suggests_the_nearest():

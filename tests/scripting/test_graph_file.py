@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 
 import cudnnfe as fe
 from cudnnfe.scripting import graph_file
-from samples.harness.catalog import all_samples
-from samples.harness.report import attempt
-from samples.harness.run import Run
+from samples.harness.report import dry_runs
 from tests.graphs import Mode, conv_graph, fused_graph, graph_of, pointwise, tensor, tensor_builder
+from tests.json_places import places
 from tests.operation_kinds import KINDS, operation
 from tests.scripting.scripts import unbuilt_operations
 
@@ -36,8 +35,7 @@ def edited(change):
 
 @pytest.mark.cudnn(">=9.10")
 def test_every_graph_of_every_sample_survives():
-    runs = [attempt(name, each, Run(None, dry=True)) for name, each in all_samples().items()]
-    graphs = [graph for result in runs for graph in result.run.graphs]
+    graphs = [graph for result in dry_runs().values() for graph in result.run.graphs]
     assert len(graphs) >= 40
     for graph in graphs:
         assert_survives(graph)
@@ -147,13 +145,6 @@ def test_a_fault_is_named_with_its_place(change, message):
 def test_a_bad_file_raises_under_no_throw_too():
     with fe.no_throw(), pytest.raises(fe.BadParamError):
         fe.OperationGraph.from_json(edited(lambda d: d["operations"][1].pop("b")))
-
-
-def places(value):
-    keys = value if type(value) is dict else range(len(value)) if type(value) is list else ()
-    for key in keys:
-        yield value, key
-        yield from places(value[key])
 
 
 JUNK = st.recursive(
