@@ -1,6 +1,7 @@
 import pytest
 
 import cudnnfe as fe
+from tests.graphs import conv_graph
 
 OK = fe.CUDNN_STATUS_SUCCESS
 TENSOR_CORE = fe.CUDNN_NUMERICAL_NOTE_TENSOR_CORE
@@ -40,24 +41,32 @@ def test_the_sentinel_is_no_mode(graph):
         ask(graph, fe.CUDNN_HEUR_MODES_COUNT)
 
 
-@pytest.mark.parametrize(
-    ("setter", "value", "default", "since"),
-    [("setSMCount", 64, -1, 8905), ("setSharedMemoryLimit", 1 << 40, 0, 92800)],
-)
-def test_limits_are_gated_unless_they_are_the_default(graph, setter, value, default, since):
-    if fe.cudnnGetVersion() >= since:
-        assert getattr(ask(graph), setter)(value).build().getEngineConfigCount() > 0
-    if since > 91001:  # older than that, the stored profile is gated too
-        with fe.testing.assume_version(min(since - 100, fe.cudnnGetVersion())):
-            assert all_of(getattr(ask(graph), setter)(default))
-            with pytest.raises(fe.VersionError):
-                getattr(ask(graph), setter)(value).build()
+@pytest.mark.cudnn(">=8.9.5")
+def test_an_sm_count_is_accepted(graph):
+    assert ask(graph).setSMCount(64).build().getEngineConfigCount() > 0
 
 
-@pytest.mark.cudnn(">=9.10")
+@pytest.mark.cudnn(">=9.29")
+def test_fewer_sms_leave_fewer_configs():
+    graph = conv_graph(fe.DeviceProperties.named("H200"))
+    assert 0 < len(all_of(ask(graph).setSMCount(64))) < len(all_of(ask(graph)))
+
+
+@pytest.mark.cudnn(">=9.28")
+def test_shared_memory_can_be_limited(graph):
+    assert all_of(ask(graph).setSharedMemoryLimit(1 << 40))
+
+
+def test_a_shared_memory_limit_is_gated_unless_it_is_the_default(graph):
+    with fe.testing.assume_version(min(92700, fe.cudnnGetVersion())):
+        assert all_of(ask(graph).setSharedMemoryLimit(0))
+        with pytest.raises(fe.VersionError) as caught:
+            ask(graph).setSharedMemoryLimit(1 << 40).build()
+    assert caught.value.required == 92800
+
+
+@pytest.mark.cudnn(">=9.10.1")
 def test_device_properties_serve_a_graph_that_has_no_target():
-    from tests.graphs import conv_graph
-
     configs = all_of(ask(conv_graph()).setDeviceProperties(fe.DeviceProperties.named("H200")))
     assert fe.EngineConfigGenerator([lambda _: configs]).cudnnGetPlan(None, conv_graph(), 1)
 

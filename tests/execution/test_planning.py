@@ -15,7 +15,7 @@ def sigmoid(target, channels_last):
     return graph_of(pointwise(Mode.SIGMOID_FWD, x, y), target=target)
 
 
-@pytest.mark.cudnn(">=9.10")
+@pytest.mark.cudnn(">=9.10.1")
 def test_the_stored_h200_plans_a_convolution():
     plan = fe.build_plan(conv_graph(), fe.DeviceProperties.named("H200"))
     assert re.fullmatch(r"ConvFwd_eng\d+(_k\d+=-?\d+)*", plan.getTag())

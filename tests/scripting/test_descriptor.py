@@ -115,7 +115,7 @@ def test_a_data_type_must_be_a_member_of_its_enum(value):
         draft("TENSOR", data_type=value)
 
 
-@pytest.mark.cudnn(">=9.10")
+@pytest.mark.cudnn(">=9.10.1")
 def test_a_profile_is_checked():
     profile = json.loads(fe.DeviceProperties.named("H200").serialize())
     device = script("DEVICEPROP", json_representation=json.dumps(profile))

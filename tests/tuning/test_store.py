@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 import cudnnfe as fe
-from tests.graphs import conv_graph, fused_graph
+from tests.graphs import Mode, conv_graph, fused_graph
 
-pytestmark = [pytest.mark.cudnn(">=9.10"), pytest.mark.filterwarnings("ignore:.*fork")]
+pytestmark = [pytest.mark.cudnn(">=9.10.1"), pytest.mark.filterwarnings("ignore:.*fork")]
 FORK = multiprocessing.get_context("fork")
 
 
@@ -183,8 +183,6 @@ def test_a_full_disk_is_an_os_error_and_loses_nothing(store, plan, device):
 
 
 def test_a_stored_compiled_plan_runs(tmp_path, handle):
-    from tests.graphs import Mode
-
     graph, store = fused_graph(handle, activation=Mode.GELU_FWD), fe.PlanStore(tmp_path / "plans")
     store.save(fe.build_plan(graph))
     assert fe.testing.verify(store.load(graph), handle).passed
