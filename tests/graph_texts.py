@@ -2,13 +2,14 @@
 
 import json
 
+from tests.graphs import strides_for
+
 
 def _tensor(uid, dims, data_type):
-    _, channels, height, width = dims
     return {
         "data_type": f"CUDNN_DATA_{data_type}",
         "dimensions": dims,
-        "strides": [channels * height * width, 1, channels * width, channels],
+        "strides": strides_for(dims, channels_last=True),
         "unique_id": ord(uid),
         "byte_alignment": 16,
     }

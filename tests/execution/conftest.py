@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import cudnnfe as fe
+from cudnnfe.engines.search import Search
+from cudnnfe.execution.planning import plan_from
 from tests.graphs import conv_graph
 
 
@@ -32,9 +34,6 @@ def conv(handle):
 @pytest.fixture
 def hungry(conv, handle):
     """The same, with a plan that needs a workspace."""
-    from cudnnfe.engines.search import Search
-    from cudnnfe.execution.planning import plan_from
-
     plans = map(plan_from, Search(conv.graph))
     conv.plan = next(plan for plan in plans if plan.getWorkspaceSize() > 1024)
     return conv

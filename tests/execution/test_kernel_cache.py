@@ -3,7 +3,8 @@ import json
 import pytest
 
 import cudnnfe as fe
-from tests.graphs import HALF, Kind, Mode, pointwise, tensor
+from tests.graphs import HALF, Mode, pointwise, tensor
+from tests.operation_kinds import operation
 
 pytestmark = pytest.mark.cudnn(">=9.5")
 
@@ -11,12 +12,9 @@ pytestmark = pytest.mark.cudnn(">=9.5")
 def dynamic_graph(target, rows):
     a, b = tensor("a", [1, rows, 64], HALF), tensor("b", [1, 64, 64], HALF)
     c, y = tensor("c", [1, rows, 64], virtual=True), tensor("y", [1, rows, 64], HALF)
-    builder = fe.OperationBuilder(Kind.OPERATION_MATMUL_DESCRIPTOR).setaMatDesc(a).setbMatDesc(b)
-    descriptor = fe.MatMulDescBuilder().setComputeType(fe.CUDNN_DATA_FLOAT).build()
-    operations = [builder.setcMatDesc(c).setmatmulDesc(descriptor).build()]
-    operations.append(pointwise(Mode.SIGMOID_FWD, c, y))
+    matmul = operation("MATMUL", setaMatDesc=a, setbMatDesc=b, setcMatDesc=c)
     builder = fe.OperationGraphBuilder().setHandle(target).setIsDynamicShapeEnabled(True)
-    return builder.setOperationGraph(operations).build()
+    return builder.setOperationGraph([matmul, pointwise(Mode.SIGMOID_FWD, c, y)]).build()
 
 
 def plan_with(cache, graph):

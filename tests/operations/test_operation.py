@@ -4,6 +4,7 @@ import weakref
 import pytest
 
 import cudnnfe as fe
+from cudnnfe.operations.ports import kinds
 from tests.graphs import Kind, Mode, conv_desc, tensor
 from tests.operation_kinds import (
     FEATURES,
@@ -26,6 +27,8 @@ from tests.operation_kinds import (
 )
 
 CONVOLUTIONS = KINDS[:3]
+INFERENCE = fe.CUDNN_BN_FINALIZE_STATISTICS_INFERENCE
+
 # For each example: its tag, the prefix of its attributes, and the uid or value that each gets.
 # "*" stands for a descriptor that is not a tensor.
 # fmt: off
@@ -91,6 +94,11 @@ def wiring(kind, built):
     return {name: plain(value) for name, value in attributes.items()}
 
 
+def test_every_kind_has_an_example():
+    examples = {getattr(fe, f"CUDNN_BACKEND_OPERATION_{kind}_DESCRIPTOR") for kind in KINDS}
+    assert {each.descriptor_type for each in kinds()} == examples
+
+
 @each_kind
 def test_each_setter_feeds_its_attribute(kind):
     assert wiring(kind, operation(kind)) == EXPECTED[kind][2]
@@ -119,14 +127,9 @@ def test_the_output_is_the_c_matrix_or_what_setydesc_got(kind):
 @each_kind
 def test_describe_shows_every_tensor(kind):
     text = operation(kind).describe()
-    uids = [
-        each.getId() for values in calls_for(kind).values() for each in values if is_tensor(each)
-    ]
+    given = [each for values in calls_for(kind).values() for each in values]
+    uids = [each.getId() for each in given if type(each) is fe.Tensor]
     assert [uid for uid in uids if f"tensor {uid} " not in text and f"({uid})" not in text] == []
-
-
-def is_tensor(value):
-    return type(value) is fe.Tensor
 
 
 def override(letter):
@@ -233,7 +236,6 @@ def test_a_missing_pointwise_port_is_named(mode, port):
         pointwise_with(mode, set(pointwise_ports(mode)) - {port})
 
 
-INFERENCE = fe.CUDNN_BN_FINALIZE_STATISTICS_INFERENCE
 # cuDNN 9.19 and 9.29 finalize the examples without these.
 DISPENSABLE = {
     "BN_FINALIZE_STATISTICS": "setEqScaleAndBias setPrevRunningMeanAndVar "

@@ -1,7 +1,7 @@
 """Describe a list of operations in a line each. Uids count from 1, in the order of making."""
 
 import cudnnfe as fe
-from tests.graphs import FLOAT, Mode, strides_for, tensor_builder
+from tests.graphs import FLOAT, Mode, graph_of, strides_for, tensor_builder
 from tests.operation_kinds import empty_builder
 
 Type, Norm, Pool, Padding = fe.DataType_t, fe.NormMode_t, fe.ResampleMode_t, fe.PaddingMode_t
@@ -183,8 +183,7 @@ class Sketch:
         return lambda tensor: results[tensor.getId()]
 
     def graph(self, target):
-        builder = fe.OperationGraphBuilder().setHandle(target)
-        return builder.setOperationGraph(self.operations).build()
+        return graph_of(*self.operations, target=target)
 
     def __str__(self):
         stored = (

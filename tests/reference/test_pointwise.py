@@ -12,13 +12,12 @@ torch = pytest.importorskip("torch")
 F = torch.nn.functional
 few = settings(max_examples=10)
 
-SAME_NAME = "SQRT EXP LOG NEG ABS CEIL FLOOR COS TAN SIN RSQRT ERF RECIPROCAL LOGICAL_NOT"
-UNARY = {name: getattr(torch, name.lower()) for name in SAME_NAME.split()} | {
-    "IDENTITY": torch.clone
-}
-SAME_NAME = "ADD SUB MUL DIV POW LOGICAL_AND LOGICAL_OR"
+UNARY_NAMES = "SQRT EXP LOG NEG ABS CEIL FLOOR COS TAN SIN RSQRT ERF RECIPROCAL LOGICAL_NOT"
+UNARY = {name: getattr(torch, name.lower()) for name in UNARY_NAMES.split()}
+UNARY["IDENTITY"] = torch.clone
+BINARY_NAMES = "ADD SUB MUL DIV POW LOGICAL_AND LOGICAL_OR"
 BINARY = {
-    **{name: getattr(torch, name.lower()) for name in SAME_NAME.split()},
+    **{name: getattr(torch, name.lower()) for name in BINARY_NAMES.split()},
     **{f"CMP_{name}": getattr(torch, name.lower()) for name in ("EQ", "GT", "GE", "LT", "LE")},
     "CMP_NEQ": torch.ne,
     "MOD": torch.fmod,

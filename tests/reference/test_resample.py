@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.reference.oracle import assert_close, leaves, normal, seeds, sizes
+from tests.reference.oracle import assert_close, leaves, normal, seeds, sizes, torch_padding
 from tests.reference.sketch import Padding, Pool, Sketch, Type, window_counts
 
 torch = pytest.importorskip("torch")
@@ -12,7 +12,7 @@ F = torch.nn.functional
 
 def padded_pool(kind, how):
     def pool(x, size, stride, padding):
-        ends = [each for each in reversed(padding) for _ in "12"]
+        ends = torch_padding(padding, padding)
         return getattr(F, f"{kind}_pool{len(size)}d")(F.pad(x, ends, how), size, stride)
 
     return pool

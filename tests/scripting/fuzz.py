@@ -12,10 +12,9 @@ from cudnnfe.scripting.attributes import row_of
 from cudnnfe.scripting.descriptor import finalized_type
 from cudnnfe.scripting.elements import ENUMS
 from cudnnfe.scripting.lineage import values_of
-from tests.graphs import FLOAT, conv_desc, conv_graph, tensor
-from tests.operation_kinds import operation
+from tests.graphs import Mode, conv_desc, conv_graph, tensor
+from tests.operation_kinds import KINDS, matmul_builder, operation, pointwise_desc
 from tests.scripting.scripts import (
-    BUILT_KINDS,
     scripted_convolution,
     scripted_heuristics,
     unbuilt_operations,
@@ -28,16 +27,9 @@ SHAPES = [[1, 1, 1], [2, 8, 8], [1, 1, 1, 1], [2, 8, 8, 8], [2, 8, 8, 8], [1, 8,
 
 def starting_pool():
     pool = [tensor(uid, dims) for uid, dims in enumerate(SHAPES)]
-    pool += [
-        conv_desc(),
-        scripted_convolution(),
-        fe.MatMulDescBuilder().setComputeType(FLOAT).build(),
-    ]
-    pool += [
-        fe.PointWiseDescBuilder().setMode(fe.PointwiseMode_t[name]).build()
-        for name in ("ADD", "RELU_FWD", "RELU_BWD", "BINARY_SELECT")
-    ]
-    for name in BUILT_KINDS:
+    pool += [conv_desc(), scripted_convolution(), matmul_builder().build()]
+    pool += map(pointwise_desc, (Mode.ADD, Mode.RELU_FWD, Mode.RELU_BWD, Mode.BINARY_SELECT))
+    for name in KINDS:
         with suppress(fe.VersionError):
             pool.append(operation(name))
             pool += [each for each in pool[-1]._ports().values() if hasattr(each, "describe")]

@@ -1,12 +1,7 @@
 """Short ways to script the descriptors that these tests need."""
 
 import cudnnfe as fe
-from cudnnfe.operations.ports import kinds
 from tests.graphs import strides_for
-
-BUILT_KINDS = [
-    fe.cudnnBackendDescriptorType_t(each.descriptor_type).name[24:-11] for each in kinds()
-]
 
 
 def kind(name):

@@ -6,9 +6,8 @@ from cudnnfe.backend.versions import NEEDS
 from cudnnfe.scripting.descriptor import finalized_type, signature_of
 from cudnnfe.scripting.execution import _built_plan, execute_scripted
 from tests.graphs import Mode, conv_graph, convolution, graph_of, pointwise, tensor
-from tests.operation_kinds import operation
+from tests.operation_kinds import KINDS, operation
 from tests.scripting.scripts import (
-    BUILT_KINDS,
     script,
     scripted_attention,
     scripted_convolution,
@@ -31,7 +30,7 @@ def rescripted(built):
 
 
 @pytest.mark.cudnn(">=9.5")
-@pytest.mark.parametrize("name", BUILT_KINDS)
+@pytest.mark.parametrize("name", KINDS)
 def test_a_scripted_operation_makes_the_same_graph_as_a_built_one(name):
     built = operation(name)
     assert graph_of(rescripted(built))._fingerprint() == graph_of(built)._fingerprint()

@@ -7,6 +7,7 @@ import pytest
 
 import cudnnfe as fe
 from cudnnfe.tuning.candidates import Limits
+from samples.normalization.genstats import OUT_CHANNELS, genstats_graph
 from tests.graphs import Mode, conv_graph, fused_graph
 
 COMPILED = fe.CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION
@@ -106,8 +107,6 @@ def test_a_store_that_cannot_be_written_does_not_cost_the_plan(handle, tmp_path)
 
 
 def test_check_passes_over_an_engine_that_computes_something_else(handle):
-    from samples.normalization.genstats import OUT_CHANNELS, genstats_graph
-
     graph = genstats_graph(handle, OUT_CHANNELS, slope=0.5)
     heuristics = fe.EngineHeuristicsBuilder().setOperationGraph(graph).build()
     with pytest.warns(RuntimeWarning, match="passed over"), pytest.raises(fe.NotSupportedError):
