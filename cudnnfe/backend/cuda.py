@@ -7,7 +7,7 @@ from .enums import cudnnStatus_t
 from .errors import LibraryError, cudnnException, error_for
 
 _OUT_OF_MEMORY = 2
-_NO_GPU = (34, 100)  # the toolkit's stub library; no device
+NO_GPU = (34, 100)  # the toolkit's stub library; no device
 
 
 @cache
@@ -58,7 +58,7 @@ def has_driver() -> bool:
 def device_count() -> int:
     """Return the number of GPUs, which is 0 on a machine with no driver."""
     # cuda-python cannot call into the toolkit's stub library at all.
-    if not has_driver() or _driver_library().cuInit(0) in _NO_GPU:
+    if not has_driver() or _driver_library().cuInit(0) in NO_GPU:
         return 0
     call("cuInit", 0)
     return int(call("cuDeviceGetCount"))

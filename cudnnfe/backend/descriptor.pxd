@@ -6,6 +6,9 @@ from libc.stdint cimport int64_t
 from .arguments cimport Choices, Ints
 from .library cimport cudnn, has_attribute
 
+cdef enum:
+    BORROWED = -1  # a generation that never comes, so the descriptor is left to its owner
+
 
 cdef struct Sink:
     # Where a descriptor writes its attributes: to cuDNN, or with `record` set, to that dict.

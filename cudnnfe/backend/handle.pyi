@@ -1,6 +1,7 @@
 # Generated from handle.pyx by `make stubs`. Do not edit.
 """The cuDNN handle."""
 
+from contextlib import AbstractContextManager
 from typing import Any, Final, final
 
 from typing_extensions import Self
@@ -51,3 +52,6 @@ class Handle:
     def __exit__(self, *exception: object) -> None: ...
     def __int__(self) -> int: ...
     def __repr__(self) -> str: ...
+
+def on_gpu(target: object, /) -> AbstractContextManager[None]:
+    """Enter the context of a native handle's GPU. Any other target of a graph has none."""

@@ -8,6 +8,7 @@ from .arguments cimport read_int, wrong_type
 from .driver cimport context_for, read_stream, relax_capture, restore_capture
 from .library cimport cudnn, failure, forget_last_error, load
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from .cuda import call
@@ -162,3 +163,8 @@ cdef NativeHandle open_handle(value, str where):
     if not native.context.alive():
         native.context.enter()  # raises
     return native
+
+
+def on_gpu(target: object, /) -> AbstractContextManager[None]:
+    """Enter the context of a native handle's GPU. Any other target of a graph has none."""
+    return entered(target.context) if type(target) is NativeHandle else nullcontext()

@@ -17,7 +17,7 @@ from .errors import LibraryError
 
 VARIABLE = "CUDNNFE_LIBRARY"
 INSTALL = 'Install cuDNN with `pip install "cudnnfe[cu12]"` (or `[cu13]`)'
-_MAIN_NAMES = ("libcudnn.so.9", "libcudnn.so.8")
+MAIN_NAMES = ("libcudnn.so.9", "libcudnn.so.8")
 # By major version: the parts that must be there, then those that cuDNN can do without.
 _PARTS = {
     9: (
@@ -49,7 +49,7 @@ def wheel_folders() -> Iterator[Path]:
 
 def main_library_in(folder: Path) -> Path | None:
     """Return the main library in a folder, or in its `lib`."""
-    files = (folder / sub / name for sub in ("", "lib", "lib64") for name in _MAIN_NAMES)
+    files = (folder / sub / name for sub in ("", "lib", "lib64") for name in MAIN_NAMES)
     return next((file for file in files if file.is_file()), None)
 
 
@@ -58,7 +58,7 @@ def _promised(setting: str) -> Path:
     place = Path(os.path.expanduser(setting)).absolute()  # noqa: PTH111
     file = place if place.is_file() else main_library_in(place)
     if file is None:
-        wanted = " or ".join(_MAIN_NAMES)
+        wanted = " or ".join(MAIN_NAMES)
         raise LibraryError(f"{VARIABLE} is {place}, which is not {wanted} or a folder with one")
     other = in_process()
     if other and other.resolve() != file.resolve():
@@ -78,7 +78,7 @@ def _ask_pathfinder(name: str) -> None:
 
 
 def _on_system() -> Path | None:
-    for name in _MAIN_NAMES:
+    for name in MAIN_NAMES:
         with suppress(OSError):
             ctypes.CDLL(name)
             return in_process()
@@ -97,7 +97,7 @@ def locate() -> tuple[Path, str]:
     if file := _on_system():
         return file, "it is the system's"
     raise LibraryError(
-        f"no cuDNN was found. Looked for {' and '.join(_MAIN_NAMES)} in this process, in "
+        f"no cuDNN was found. Looked for {' and '.join(MAIN_NAMES)} in this process, in "
         f"nvidia/cudnn/lib under {', '.join(filter(None, sys.path))}, on the system's library "
         f"path, and in conda and CUDA_HOME. {INSTALL}, or set {VARIABLE} to its folder"
     )
@@ -145,7 +145,8 @@ def open_file(file: Path) -> ctypes.CDLL:
             _open_by_name(missing[1], file.parent)
 
 
-def _number(library: ctypes.CDLL, function: str) -> int:
+def version_from(library: ctypes.CDLL, function: str) -> int:
+    """Call a function such as cudnnGetVersion."""
     call = library[function]
     call.restype = ctypes.c_size_t
     return int(call())
@@ -166,7 +167,7 @@ def _open_all(file: Path) -> ctypes.CDLL:
             open_file(found)
         elif part in required:
             raise OSError(f"{name} is not beside it")
-    cuda = _number(main, "cudnnGetCudartVersion") // 1000
+    cuda = version_from(main, "cudnnGetCudartVersion") // 1000
     _open_by_name(f"libcublasLt.so.{cuda}", file.parent)
     with suppress(OSError):  # without NVRTC, only the runtime-compiled engines are lost
         _open_by_name(f"libnvrtc.so.{'11.2' if cuda == 11 else cuda}", file.parent)

@@ -9,6 +9,7 @@ from .errors import BadParamError, NotSupportedError
 from .json_text import MEGABYTE, parse_object, read_object
 
 FORMAT_KEY, FORMAT = "cudnnfeProfileFormat", 1  # cuDNN's own text has no such key, and reads as 1
+DEFAULT_DEVICE = "H200"  # what commands plan for on a machine with no GPU
 _STORED = Path(__file__).with_name("profiles")
 _INT = 2**31 - 1
 _NAME_BYTES = 255  # cuDNN copies the name into a fixed buffer

@@ -1,1 +1,1 @@
-cdef object as_status(error)
+cpdef object as_status(error)

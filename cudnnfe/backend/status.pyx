@@ -11,7 +11,7 @@ from .errors import known_status
 cdef object _thread = _local()
 
 
-cdef object as_status(error):
+cpdef object as_status(error):
     """Return an exception's status, and keep its message for `cudnnGetLastErrorString`."""
     _thread.message = str(error)
     return error.status
@@ -27,8 +27,3 @@ def cudnnGetErrorString(status: cudnnStatus_t, /) -> str:
     """Return a status's name."""
     code = read_int(status, "cudnnGetErrorString")
     return known_status(code).name if known_status(code) == code else "CUDNN_UNKNOWN_STATUS"
-
-
-def status_of(error: Exception, /) -> cudnnStatus_t:
-    """Do what `as_status` does, for raw calls written in Python."""
-    return as_status(error)

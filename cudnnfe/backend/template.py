@@ -12,6 +12,7 @@ class Template(Generic[R]):
 
     def __init__(self, function: Callable[..., R]) -> None:
         self._function, self.__doc__, self.__name__ = function, function.__doc__, function.__name__
+        self.__module__ = function.__module__
 
     def __get__(self, instance: object, owner: type | None = None) -> "Template[R]":
         return self if instance is None else Template(self._function.__get__(instance, owner))

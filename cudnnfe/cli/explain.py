@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from .options import Subparsers, add_device_option, target_from
+from .options import Subparsers, add_device_option
 
 _STATUS = {True: 0, False: 1, None: 3}  # 2 is for a wrong command line
 
@@ -19,15 +19,22 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.add_argument("graph", metavar="GRAPH.json", help="a file from graph.to_json()")
     add_device_option(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=_run)
 
 
-def run(options: argparse.Namespace) -> int:
-    """Explain a graph file."""
+def _run(options: argparse.Namespace) -> int:
+    from ..backend.errors import VersionError
     from ..diagnostics.explain import explain_file
+    from ..diagnostics.targets import profile_text, target_for
     from ..scripting.graph_file import read
 
     file = read(options.graph)
-    why = explain_file(file, target_from(options))
+    try:
+        target = target_for(None if options.device is None else profile_text(options.device))
+    except VersionError:  # this cuDNN takes no profiles, but may still find a fault
+        if options.device is not None:
+            raise
+        target = None
+    why = explain_file(file, target)
     print(json.dumps(vars(why), indent=2) if options.json else why)
     return _STATUS[why.supported]

@@ -7,22 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .options import Subparsers, add_device_option
+from .options import Subparsers, add_device_option, seconds
 
 if TYPE_CHECKING:
     from ..diagnostics.matrix import Cell
 
 _FORMAT = 1
-_DAY = 86400
-
-
-def _seconds(text: str) -> float:
-    try:
-        if 0 < float(text) <= _DAY:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0 and up to {_DAY}")
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -39,18 +29,10 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     add_device_option(parser)
     parser.add_argument(
-        "--timeout", type=_seconds, default=120.0, help="seconds to wait for an answer (120)"
+        "--timeout", type=seconds, default=120.0, help="seconds to wait for an answer (120)"
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
-    parser.set_defaults(run=run)
-
-
-def _profile_text(device: str) -> str:
-    from ..backend import profile
-
-    path = Path(device)
-    is_file = "/" in device or "." in device or path.is_file()
-    return profile.for_saving(profile.read(path) if is_file else profile.stored(device)).decode()
+    parser.set_defaults(run=_run)
 
 
 def _print_json(cells: "list[Cell]") -> None:
@@ -81,14 +63,14 @@ def _print_table(cells: "list[Cell]") -> None:
         console.print(table)
 
 
-def run(options: argparse.Namespace) -> int:
-    """Check every input, then install, ask and print."""
+def _run(options: argparse.Namespace) -> int:
     from ..diagnostics.matrix import Outcome, ask
+    from ..diagnostics.targets import profile_text
     from ..diagnostics.wheels import obtain, parse_versions
     from ..scripting.graph_file import read
 
     entries, graphs = parse_versions(options.versions), list(dict.fromkeys(options.graphs))
-    profile = None if options.device is None else _profile_text(options.device)
+    profile = None if options.device is None else profile_text(options.device)
     for graph in graphs:
         read(graph)
     cudnns = obtain(entries, partial(print, file=sys.stderr))

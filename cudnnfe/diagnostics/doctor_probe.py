@@ -7,7 +7,6 @@ import ctypes
 import json
 import os
 import resource
-import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -15,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from ..backend import loader
+from ..backend.cuda import NO_GPU, bindings
 from ..backend.errors import cudnnException
+from .processes import ending
 
 _MARK = "\ncudnnfe found: "  # libraries print too
-_NO_GPU = (34, 100)  # the toolkit's stub library; no device
 _MAJOR, _MINOR = 75, 76  # the CUdevice_attribute of each half of the compute capability
 
 
@@ -43,7 +43,7 @@ def _about_driver() -> None:
     if result := driver.cuInit(0):
         text = ctypes.c_char_p()
         driver.cuGetErrorName(result, ctypes.byref(text))
-        if result not in _NO_GPU:
+        if result not in NO_GPU:
             _tell(error=f"cuInit failed with {(text.value or b'').decode() or result}")
         return
     gpus = []
@@ -62,8 +62,8 @@ def _about_copy(path: str) -> None:
     if hasattr(main, "cudnnGraphVersionCheck"):
         with suppress(OSError):
             loader.open_file(file.resolve().with_name("libcudnn_graph.so.9"))
-    _tell(version=loader._number(main, "cudnnGetVersion"))
-    _tell(cuda=loader._number(main, "cudnnGetCudartVersion"))
+    _tell(version=loader.version_from(main, "cudnnGetVersion"))
+    _tell(cuda=loader.version_from(main, "cudnnGetCudartVersion"))
 
 
 def _about_choice() -> None:
@@ -79,8 +79,6 @@ def _about_choice() -> None:
     builder = fe.TensorBuilder().setDim([1, 1, 1]).setStride([1, 1, 1]).setId(1).setAlignment(4)
     builder.setDataType(fe.DataType_t.FLOAT).build()
     _tell(works=True)
-    from ..backend.cuda import bindings
-
     try:
         bindings()
     except cudnnException as error:
@@ -115,12 +113,10 @@ def ask(question: str, *arguments: str, timeout: float) -> dict[str, Any]:
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, check=False
         )
         output, errors, status = done.stdout, done.stderr, done.returncode
-        ending = f"exited with status {status}"
-        if status < 0:
-            ending = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+        how = f"ended with {ending(status)}"
     except subprocess.TimeoutExpired as late:
         output, errors, status = late.stdout or b"", late.stderr or b"", 1
-        ending = f"gave no answer in {timeout:g} seconds"
+        how = f"gave no answer in {timeout:g} seconds"
     facts: dict[str, Any] = {}
     chatter, *reports = os.fsdecode(output).split(_MARK)
     for report in reports:
@@ -130,5 +126,5 @@ def ask(question: str, *arguments: str, timeout: float) -> dict[str, Any]:
             facts |= json.loads(line)
     if not facts.pop("answered", False) or status:
         said = (chatter + errors.decode(errors="replace")).strip().splitlines()[-1:]
-        facts.setdefault("error", ": ".join([f"the process that tried it {ending}", *said])[:500])
+        facts.setdefault("error", ": ".join([f"the process that tried it {how}", *said])[:500])
     return facts

@@ -95,9 +95,9 @@ def _places() -> Iterator[tuple[str, str | Path]]:
     yield from ((WHEEL, folder) for folder in loader.wheel_folders())
     for folder in filter(None, re.split("[:;]", os.environ.get(LIBRARY_PATH, ""))):
         # The system looks in these folders only, and not in their `lib`.
-        yield from ((LIBRARY_PATH, Path(folder, name)) for name in loader._MAIN_NAMES)
+        yield from ((LIBRARY_PATH, Path(folder, name)) for name in loader.MAIN_NAMES)
     for folder in (*_system_folders(), "/usr/local/cuda"):
-        yield from (("system", Path(folder, name)) for name in ("", *loader._MAIN_NAMES))
+        yield from (("system", Path(folder, name)) for name in ("", *loader.MAIN_NAMES))
     for variable in ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"):
         if folder := os.environ.get(variable, ""):
             yield variable, folder

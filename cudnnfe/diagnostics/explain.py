@@ -20,12 +20,13 @@ from ..engines.search import Search
 from ..execution.planning import aimed_at, plan_from
 from ..operations.dataflow import in_running_order, operations_of
 from ..operations.faults import faults_of
-from ..operations.graph import OperationGraph_v8, OperationGraphBuilder_v8
+from ..operations.graph import FLAGS, OperationGraph_v8, graph_from
 from ..operations.operation import Operation_v8
-from ..scripting.attributes import TYPES
+from ..operations.ranks import with_three_axes
+from ..scripting.attributes import TYPES, row_of
 from ..scripting.descriptor import Descriptor, _as_built
 from ..scripting.graph_file import GraphFile
-from ..scripting.graph_text import document_of, flags_of
+from ..scripting.graph_text import document_of
 from . import nearby
 from .explanation import Explanation, Reason, Suggestion
 from .nearby import Change, Document
@@ -52,9 +53,7 @@ def _first_engine(search: Search) -> str | None:
 class _Inquiry:
     """The search for nearby graphs."""
 
-    def __init__(
-        self, operations: list[Operation_v8], flags: dict[str, bool], target: object
-    ) -> None:
+    def __init__(self, operations: list[Operation_v8], flags: list[str], target: object) -> None:
         ordered = in_running_order(operations)
         places = {id(each): place for place, each in enumerate(operations)}
         self.places = [places[id(each)] for each in ordered]
@@ -140,21 +139,15 @@ def _suggestion(changes: list[Change], graphs: list[OperationGraph_v8]) -> Sugge
     return Suggestion("; ".join(change.text for change in changes), graphs, uids)
 
 
-def _graph(
-    operations: list[Operation_v8], native: object, flags: dict[str, bool]
-) -> OperationGraph_v8:
-    builder = OperationGraphBuilder_v8()._aim(native).setOperationGraph(operations)
-    builder.setIsDynamicShapeEnabled("dynamic_shape" in flags)
-    return builder.setIsOverrideShapeEnabled("override_shape" in flags).build()
-
-
 def _built(given: Any) -> Any:
     """Replace Descriptors by the built objects that say the same."""
     if isinstance(given, Descriptor):
         given._usable("explain")
         if given.type is TYPES["OPERATIONGRAPH"]:
             outline = _as_built(given)
-            return _graph(outline.getOps(), outline._target, {})
+            ports = {row_of(attribute).port: items for attribute, items in given._values.items()}
+            flags = [flag for flag in FLAGS if any(ports.get(f"is_{flag}_enabled", ()))]
+            return graph_from(outline.getOps(), outline._target, flags)
     if isinstance(given, (list, tuple)):
         return [each._twin("explain") if isinstance(each, Descriptor) else each for each in given]
     return given
@@ -179,10 +172,10 @@ def explain(
     if faults := faults_of(operations):
         return Explanation(False, f"BAD_PARAM: {tag} is wrong", [Reason(*each) for each in faults])
     is_graph = isinstance(given, OperationGraph_v8)
-    flags = flags_of(given) if is_graph else {}
+    flags = given._flags if is_graph else []
     native = given._target if native is None and is_graph else native
     try:
-        built = _graph(operations, native, flags)
+        built = given._for(native) if is_graph else graph_from(operations, native)
     except VersionError as error:
         unknown = native is None and get_backend_version() < 90000
         summary = f"cannot tell here whether an engine runs {tag}" if unknown else refused
@@ -194,7 +187,7 @@ def explain(
         return Explanation(False, f"BAD_PARAM: {tag} is wrong", [Reason(error.args[0])])
     if native is None:
         return Explanation(None, f"cannot tell whether an engine runs {tag}", [Reason(_NO_TARGET)])
-    search = Search(aimed_at(built, None, "explain"))
+    search = Search(with_three_axes(built))
     if engine := _first_engine(search):
         return Explanation(True, f"supported: {engine} runs {tag}")
     inquiry = _Inquiry(operations, flags, native)

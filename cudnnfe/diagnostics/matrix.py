@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from .processes import ending
 from .wheels import Cudnn
 
 # With our `sys.path`, the child finds the cudnnfe and the CUDA wheels that we would.
@@ -55,13 +55,6 @@ class Cell:
         """Whether an engine runs the graph, or None if this machine could not find out."""
         verdicts = {Outcome.SUPPORTED: True, Outcome.NO_ENGINE: False, Outcome.REFUSED: False}
         return verdicts.get(self.outcome)
-
-
-def ending(status: int) -> str:
-    """Say how a process ended, given its return code."""
-    if status >= 0:
-        return f"exit status {status}"
-    return {int(each): each.name for each in signal.Signals}.get(-status, f"signal {-status}")
 
 
 def _fields(request: dict[str, Any], cudnn: Cudnn, timeout: float) -> Iterator[dict[str, Any]]:

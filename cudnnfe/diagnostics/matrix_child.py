@@ -10,7 +10,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from ..backend.cuda import device_count
 from ..backend.device import DeviceProperties
 from ..backend.errors import (
     BadParamError,
@@ -20,13 +19,13 @@ from ..backend.errors import (
 )
 from ..backend.handle import Handle
 from ..backend.library import cudnnGetVersion
-from ..backend.profile import for_saving, parse, stored
 from ..backend.versions import format_version
 from ..engines.search import Search
-from ..execution.planning import plan_from
+from ..execution.planning import aimed_at, plan_from
 from ..operations.graph import OperationGraph_v8
 from ..scripting.graph_file import read
 from .matrix import Outcome
+from .targets import target_for
 
 Fields = dict[str, Any]
 Target = Handle | DeviceProperties | None
@@ -34,19 +33,22 @@ Target = Handle | DeviceProperties | None
 
 def _target(profile: str | None) -> tuple[Target, str | None]:
     """Return what to plan for, and its name. An old cuDNN with no GPU has neither."""
-    if profile is None and device_count():
-        return Handle(), "this machine's GPU"
-    text = profile or for_saving(stored("H200"))
     try:
-        return DeviceProperties().deserialize(text), parse(text)["deviceName"]
+        target = target_for(profile)
     except VersionError:
         return None, None
+    if isinstance(target, Handle):
+        return target, "this machine's GPU"
+    return target, target._profile["deviceName"]
 
 
 def _engines(graph: OperationGraph_v8) -> Fields:
     """Count the engines that give a plan: old heuristics also list some that cannot."""
-    search, working = Search(graph), set()
-    broken = False
+    try:
+        search = Search(aimed_at(graph, None, "matrix"))
+    except NotSupportedError as error:  # its shapes or its wiring are wrong
+        return {"outcome": Outcome.NO_ENGINE, "engines": 0, "detail": error.args[0]}
+    working, broken = set(), False
     for config in search:
         engine = config._name().partition("_")[0]
         if engine in working:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..backend.arguments import show_uid
-from ..execution.device_array import packed_strides
+from ..execution.layout import packed_strides
 from ..scripting.attributes import TYPES
 from ..scripting.graph_file import rows_of
 

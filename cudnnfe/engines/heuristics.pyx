@@ -10,7 +10,6 @@ from ..backend.descriptor cimport (
     BackendDescriptor, Sink, fetch, fetch_descriptors, put, put_choice, put_descriptor
 )
 from ..backend.device cimport DeviceProperties
-from ..backend.handle cimport NativeHandle
 from ..backend.library cimport last_error
 from ..operations.graph cimport OperationGraph_v8, finalize_for
 from .config cimport EngineConfig_v8
@@ -19,10 +18,10 @@ from _thread import RLock
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
-from ..backend.driver import entered
 from ..backend.enums import cudnnBackendHeurMode_t
 from ..backend.errors import BadParamError, cudnnException
 from ..backend.frontend_enums import HeurMode_t
+from ..backend.handle import on_gpu
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -80,8 +79,7 @@ cdef class EngineHeuristics_v8(BackendDescriptor):
 
     cdef object _on_its_gpu(self, str where):
         self._usable(where)
-        target = self._graph._target
-        return entered(target.context) if type(target) is NativeHandle else nullcontext()
+        return on_gpu(self._graph._target)
 
     def getEngineConfigCount(self) -> int:
         """Return at most how many configs there are. `getEngineConfig` may give fewer."""

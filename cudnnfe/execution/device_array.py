@@ -12,7 +12,7 @@ from ..backend.driver import DeviceMemory, context_for, entered
 from ..backend.dtypes import STORAGE, numpy_dtype
 from ..backend.errors import BadParamError
 from ..descriptors.tensor import Tensor_v8
-from .layout import Layout, span
+from .layout import Layout, packed_strides, span
 
 if TYPE_CHECKING:
     import numpy as np
@@ -26,14 +26,6 @@ def _dlpack_type(dtype: np.dtype[Any]) -> tuple[int, int]:
         if storage.name == dtype.name and dtype.isnative:
             return storage.code, storage.bits
     raise TypeError(f"cuDNN has no data type for NumPy's {dtype}")
-
-
-def packed_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
-    """Give dense strides, for axes listed from the outermost to the innermost."""
-    strides, step = [0] * len(shape), 1
-    for axis in reversed(order):
-        strides[axis], step = step, step * max(shape[axis], 1)
-    return tuple(strides)
 
 
 def _layout_of(tensor: Tensor_v8) -> Layout:

@@ -1,5 +1,6 @@
 """Where a tensor's elements lie in memory, and what a plan needs to know of each argument."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..backend.dtypes import OPAQUE_BITS, STORAGE
@@ -40,6 +41,14 @@ def span(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
     if 0 in shape:
         return 0
     return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+def packed_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
+    """Give dense strides, for axes listed from the outermost to the innermost."""
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis], step = step, step * max(shape[axis], 1)
+    return tuple(strides)
 
 
 class Parameter(NamedTuple):

@@ -1,7 +1,7 @@
 # Generated from graph.pyx by `make stubs`. Do not edit.
 """OperationGraph_v8 and its builder."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Final, final
 
 from typing_extensions import Self, disjoint_base
@@ -13,6 +13,7 @@ from ..backend.handle import Handle
 from .operation import Operation_v8
 
 MAX_OPGRAPH_OPS: int = 250
+FLAGS: tuple[str, ...] = ("dynamic_shape", "override_shape")
 
 @final
 class OperationGraph_v8(BackendDescriptor):
@@ -26,6 +27,10 @@ class OperationGraph_v8(BackendDescriptor):
 
     def _for(self, target: Any) -> OperationGraph_v8:
         """Return this graph, or a copy of it, as planned for what `read_target` gave."""
+
+    @property
+    def _flags(self) -> list[str]:
+        """Those of FLAGS that are set."""
 
     def _fingerprint(self) -> bytes:
         """Return a digest of every attribute of every operation and tensor."""
@@ -83,9 +88,6 @@ class OperationGraphBuilder_v8(Builder):
     def setHandle(self, handle: Handle | DeviceProperties | None, /) -> Self:
         """Set the GPU to plan for. Engines, heuristics and plans of the graph inherit it."""
 
-    def _aim(self, target: object, /) -> Self:
-        """Set what another graph's `_target` holds."""
-
     def setOperationGraph(
         self,
         count: int | Sequence[Operation_v8],
@@ -111,6 +113,11 @@ def contents(value: object) -> Any:
 
 def uid_of(key: Any, where: str) -> int:
     """Read a tensor or a uid."""
+
+def graph_from(
+    operations: Sequence[Operation_v8], target: object, flags: Collection[str] = (), /
+) -> OperationGraph_v8:
+    """Build a graph, or raise. `target` may also be what another graph's `_target` holds."""
 
 def _unpickle(text: str, profile: bytes | None) -> OperationGraph_v8:
     """Stored pickles name this function, so it stays."""

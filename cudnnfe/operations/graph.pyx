@@ -14,7 +14,7 @@ from ..backend.library cimport cudnn, failure, forget_last_error, state
 from .operation cimport Operation_v8
 from .ports cimport PEER_STATS, Port
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 MAX_OPGRAPH_OPS: int = 250  # C++'s limit, for ported code that sizes arrays by it. We have none.
+FLAGS: tuple[str, ...] = ("dynamic_shape", "override_shape")
 
 
 def contents(value: object) -> object:
@@ -143,11 +144,12 @@ cdef class OperationGraph_v8(BackendDescriptor):
         self._usable("planning")
         if target is None or target is self._target:
             return self
-        cdef OperationGraph_v8 copy = OperationGraph_v8.__new__(OperationGraph_v8)
-        copy._operations, copy._target = self._operations, target
-        copy._dynamic_shape, copy._override_shape = self._dynamic_shape, self._override_shape
-        copy._create(c.CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-        return copy
+        return graph_from(self._operations, target, self._flags)
+
+    @property
+    def _flags(self) -> list[str]:
+        """Those of FLAGS that are set."""
+        return [flag for flag in FLAGS if getattr(self, f"_{flag}")]
 
     def _fingerprint(self) -> bytes:
         """Return a digest of every attribute of every operation and tensor."""
@@ -252,6 +254,20 @@ cdef class OperationGraph_v8(BackendDescriptor):
         return True
 
 
+def graph_from(
+    operations: Sequence[Operation_v8], target: object, flags: Collection[str] = (), /
+) -> OperationGraph_v8:
+    """Build a graph, or raise. `target` may also be what another graph's `_target` holds."""
+    cdef OperationGraph_v8 graph = OperationGraph_v8.__new__(OperationGraph_v8)
+    graph._operations = tuple(operations)
+    for operation in graph._operations:
+        (<Operation_v8?>operation)._usable("a graph")
+    graph._target = target if type(target) is NativeHandle else read_target(target, "a graph")
+    graph._dynamic_shape, graph._override_shape = [flag in flags for flag in FLAGS]
+    graph._create(c.CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+    return graph
+
+
 def _unpickle(text: str, profile: bytes | None) -> OperationGraph_v8:
     """Stored pickles name this function, so it stays."""
     device = None if profile is None else DeviceProperties().deserialize(profile)
@@ -276,11 +292,6 @@ cdef class OperationGraphBuilder_v8(Builder):
             self.target = read_target(handle, "setHandle")
         except BadParamError as error:
             self._defer(error)
-        return self
-
-    def _aim(self, target: object, /) -> Self:
-        """Set what another graph's `_target` holds."""
-        self.target = target if type(target) is NativeHandle else read_target(target, "setHandle")
         return self
 
     def setOperationGraph(

@@ -5,7 +5,8 @@ cimport cython
 
 from ..backend.arguments cimport DATA_TYPES, UNSET, Choices
 from ..backend.descriptor cimport (
-    DESCRIPTOR_TYPES, put, put_choice, put_descriptor, put_descriptors, put_int, put_real, takes
+    BORROWED, DESCRIPTOR_TYPES, put, put_choice, put_descriptor, put_descriptors, put_int, put_real,
+    takes
 )
 from ..backend.library cimport require, state
 from ..descriptors.convolution cimport ConvDesc_v8
@@ -206,7 +207,7 @@ def scripted_operation(BackendDescriptor native not None, script: Script, /) -> 
     cdef Operation_v8 operation = Operation_v8.__new__(Operation_v8)
     operation._kind = Kind(f"scripted {script.tag}", script.tag, native._type)
     operation._kind.script = script._replace(owner=native)
-    operation._generation = -1  # which never comes, so the descriptor is left to its owner
+    operation._generation = BORROWED
     operation._desc, operation._type, operation._ready = native._desc, native._type, True
     return operation
 

@@ -3,7 +3,7 @@
 from ..backend.frontend_enums import DescriptorType_t
 from ..descriptors.tensor import Tensor_v8, TensorBuilder_v8
 from .builder import OperationBuilder_v8
-from .graph import OperationGraph_v8, OperationGraphBuilder_v8
+from .graph import OperationGraph_v8, graph_from
 from .operation import Operation_v8
 
 _RANK = 3
@@ -32,14 +32,14 @@ def with_three_axes(graph: OperationGraph_v8) -> OperationGraph_v8:
         each.getDimCount() >= _RANK or each._constant or each._vector[0] > 1 for each in tensors
     ):
         return graph
-    if graph._dynamic_shape or graph._override_shape or not all(map(_is_plain, graph.getOps())):
+    if graph._flags or not all(map(_is_plain, graph.getOps())):
         return graph
     lifted = {each.getId(): _lifted(each) for each in tensors}
-    builder = OperationGraphBuilder_v8()._aim(graph._target)
+    operations = []
     for operation in graph.getOps():
         ports = {
             name: lifted[held.getId()] if isinstance(held, Tensor_v8) else held
             for name, held in operation._ports().items()
         }
-        builder.addOperation(OperationBuilder_v8(_POINTWISE)._fill(ports).build())
-    return builder.build()
+        operations.append(OperationBuilder_v8(_POINTWISE)._fill(ports).build())
+    return graph_from(operations, graph._target)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from ..backend.enums import CUDNN_DATA_BFLOAT16, CUDNN_DATA_FLOAT, CUDNN_DATA_HALF
 from ..backend.errors import BadParamError
+from ..execution.layout import packed_strides
 
 HALF, BFLOAT16, FLOAT = "float16", "bfloat16", "float32"
 DATA_TYPES = {HALF: CUDNN_DATA_HALF, BFLOAT16: CUDNN_DATA_BFLOAT16, FLOAT: CUDNN_DATA_FLOAT}
@@ -84,8 +85,8 @@ class Array(NamedTuple):
         return self.address + element * ITEM_SIZES[self.dtype]
 
 
-def _row_major(shape: Shape) -> list[int]:
-    return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+def _row_major(shape: Shape) -> Shape:
+    return packed_strides(shape, range(len(shape)))
 
 
 def like(array: Shaped | None, dtype: str | None = None) -> Spec | None:

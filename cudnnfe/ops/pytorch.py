@@ -4,7 +4,6 @@ This is imported when an operation first meets a tensor. An operator always retu
 results, with an empty tensor for one that is absent.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,42 +12,14 @@ import torch
 
 from ..backend.errors import BadParamError, NotSupportedError
 from . import causal, norms, softmaxes
-from .arrays import ALIGNMENT, BFLOAT16, FLOAT, HALF, Array, Shape, Spec, expect
-from .call import Call
+from .arrays import Spec, expect
 from .operation import Operation
-from .recipe import recipe_for
-from .running import replay, replay_into
+from .tensors import TYPES, check_places, run, spec_of
 
-_TYPES = {HALF: torch.float16, BFLOAT16: torch.bfloat16, FLOAT: torch.float32}
-_NAMES = {dtype: name for name, dtype in _TYPES.items()}
 _PLAIN_CLASSES = {torch.Tensor, torch.nn.Parameter}
 _library: Any = torch.library.Library("cudnnfe", "DEF")  # type: ignore[no-untyped-call]
 _OPERATORS: dict[str, Any] = {}
 _FUNCTIONS: dict[str, Any] = {}  # autograd for the forward operations, without the dispatcher
-
-
-class _TorchCall(Call):
-    """Memory comes from PyTorch's allocator, which follows the stream, so nothing waits."""
-
-    def __init__(self, example: torch.Tensor, device: int) -> None:
-        Call.__init__(self, device, torch._C._cuda_getCurrentRawStream(device))
-        self._example = example  # contiguous
-
-    def allocate(self, shape: Shape, dtype: str) -> tuple[torch.Tensor, int]:
-        example, kind = self._example, _TYPES[dtype]
-        if kind is example.dtype and shape == example.shape:
-            tensor = torch.empty_like(example)  # the quickest form
-        else:
-            tensor = example.new_empty(shape, dtype=kind)
-        return tensor, tensor.data_ptr()
-
-
-def _type_name(tensor: torch.Tensor) -> str:
-    return _NAMES.get(tensor.dtype) or str(tensor.dtype).removeprefix("torch.")
-
-
-def _spec(tensor: torch.Tensor) -> Spec:
-    return Spec(tuple(tensor.shape), _type_name(tensor))
 
 
 def _split(operation: Operation, arguments: Sequence[Any]) -> tuple[Sequence[Any], tuple[Any, ...]]:
@@ -61,19 +32,7 @@ def _split(operation: Operation, arguments: Sequence[Any]) -> tuple[Sequence[Any
 def _describe(
     operation: Operation, values: Sequence[Any], options: Sequence[Any]
 ) -> Sequence[Spec | None]:
-    return operation.describe([None if each is None else _spec(each) for each in values], options)
-
-
-def _check_places(operation: Operation, tensors: Sequence[Any]) -> None:
-    place = tensors[0].device
-    for name, tensor in zip(
-        (*operation.required, *operation.optional, "out"), tensors, strict=False
-    ):
-        if tensor is not None and tensor.device != place:
-            raise BadParamError(
-                f"{operation.name}: {name} is on {tensor.device}, and {operation.required[0]} on "
-                f"{place}"
-            )
+    return operation.describe([None if each is None else spec_of(each) for each in values], options)
 
 
 def _packed(results: Sequence[Any], first: torch.Tensor) -> Any:
@@ -81,67 +40,20 @@ def _packed(results: Sequence[Any], first: torch.Tensor) -> Any:
     return tuple(tensors) if len(tensors) > 1 else tensors[0]
 
 
-def _check_determinism(operation: Operation) -> None:
-    if torch.are_deterministic_algorithms_enabled():
-        message = f"{operation.name} sums with atomics, and deterministic algorithms are on"
-        if not torch.is_deterministic_algorithms_warn_only_enabled():
-            raise NotSupportedError(message)
-        warnings.warn(message, stacklevel=3)
-
-
-def _run(
-    operation: Operation,
-    values: Sequence[Any],
-    options: tuple[Any, ...],
-    out: Any = None,
-    for_backward: bool = False,
-) -> list[Any]:
-    """Queue an operation on tensors, of which the first is on a GPU."""
-    if not operation.deterministic:
-        _check_determinism(operation)
-    device = values[0].get_device()
-    specs: list[tuple[Shape, str] | None] = []
-    addresses, packed = [], []
-    for tensor in values:
-        if tensor is None:
-            specs.append(None)
-            addresses.append(0)
-            continue
-        if tensor.get_device() != device:
-            _check_places(operation, values)
-        address = tensor.data_ptr()
-        if address % ALIGNMENT or not tensor.is_contiguous() or tensor.is_neg():
-            tensor = tensor.clone(memory_format=torch.contiguous_format)  # faster than our copy
-            address = tensor.data_ptr()
-        specs.append((tensor.shape, _NAMES.get(tensor.dtype) or _type_name(tensor)))
-        addresses.append(address)
-        packed.append(tensor)
-    recipe = recipe_for(operation, tuple(specs), options, device, for_backward)
-    call = _TorchCall(packed[0], device)
-    if out is None:
-        return replay(recipe, call, addresses)
-    _check_places(operation, (*values, out))
-    target = Array(*_spec(out), out.data_ptr(), out.stride())
-    arrays = [spec and Array(*spec, at) for spec, at in zip(specs, addresses, strict=True)]
-    results = replay_into(target, operation, recipe, call, arrays)
-    torch.autograd.graph.increment_version(out)
-    return [out, *results[1:]]
-
-
 def _real(operation: Operation, *arguments: Any) -> Any:
     (values, options), first = _split(operation, arguments), arguments[0]
     if not first.is_cuda:
-        _check_places(operation, values)
+        check_places(operation, values)
         _describe(operation, values, options)
         raise BadParamError(
             f"{operation.name}: {operation.required[0]} is on {first.device}, and must be on a GPU"
         )
-    return _packed(_run(operation, values, options, for_backward=True), first)
+    return _packed(run(operation, values, options, for_backward=True), first)
 
 
 def _fake(operation: Operation, *arguments: Any) -> Any:
     first, specs = arguments[0], _describe(operation, *_split(operation, arguments))
-    results = [each and first.new_empty(each.shape, dtype=_TYPES[each.dtype]) for each in specs]
+    results = [each and first.new_empty(each.shape, dtype=TYPES[each.dtype]) for each in specs]
     return _packed(results, first)
 
 
@@ -186,7 +98,7 @@ def _register(forward: Operation, backward: Operation) -> None:
         raise NotSupportedError(f"{forward.name} has no second derivative")
 
     def record(ctx: Any, *arguments: Any) -> Any:
-        results = _run(forward, arguments[: len(names)], arguments[len(names) :], None, True)
+        results = run(forward, arguments[: len(names)], arguments[len(names) :], None, True)
         output = tuple(results) if forward.saves else results[0]
         save(ctx, arguments, output)
         return output
@@ -241,7 +153,7 @@ def apply(
         needs_gradients = needs_gradients or value.requires_grad
     if not (needs_gradients and torch.is_grad_enabled()):
         if direct:
-            return _run(operation, values, options, out)
+            return run(operation, values, options, out)
     elif out is not None:
         raise BadParamError(f"{operation.name}: out cannot be used where gradients are needed")
     function = _FUNCTIONS.get(operation.name) if direct else None
@@ -249,5 +161,5 @@ def apply(
     results = results if operation.results > 1 else [results]
     if out is None:
         return results
-    expect(f"{operation.name}: out", _spec(out), *_spec(results[0]))
+    expect(f"{operation.name}: out", spec_of(out), *spec_of(results[0]))
     return [out.copy_(results[0]), *results[1:]]

@@ -17,7 +17,7 @@ from ..backend.enums import (
 from ..backend.errors import BadParamError, cudnnException
 from ..backend.frontend_enums import DescriptorType_t
 from ..backend.handle import Handle
-from ..backend.status import status_of
+from ..backend.status import as_status
 from .descriptor import Descriptor, element_for, finalized_type, read, row_for
 from .elements import MAX_ELEMENTS, integer, items_of, wrong_type
 from .native import unwrapped
@@ -31,7 +31,7 @@ def _attempt(call: Callable[[], T]) -> tuple[cudnnStatus_t, T | None]:
     try:
         return cudnnStatus_t.CUDNN_STATUS_SUCCESS, call()
     except cudnnException as error:
-        return status_of(error), None
+        return as_status(error), None
 
 
 def _open(handle: Any, where: str) -> Handle:

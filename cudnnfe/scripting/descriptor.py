@@ -13,7 +13,7 @@ from ..backend.enums import cudnnBackendDescriptorType_t as Type
 from ..backend.enums import cudnnDataType_t, cudnnStatus_t
 from ..backend.errors import BadParamError, NotSupportedError, cudnnException
 from ..backend.frontend_enums import DescriptorType_t
-from ..backend.handle import Handle
+from ..backend.handle import Handle, on_gpu
 from ..backend.scripted import Scripted
 from ..engines.heuristics import MODE_B_LOCK
 from ..execution.layout import Parameter, parameters_of
@@ -306,11 +306,11 @@ def read(
         return (from_cudnn(row.owner, text, signature_of(source)[0] if is_plan else []),)
     held = values_of(source).get(row.attribute)
     if element is _DESCRIPTOR and held is None and row.port in _MADE_UP:
-        with reading.on_gpu(target_of(source)):
+        with on_gpu(target_of(source)):
             found = reading.read_descriptors(native, row, limit)
         return tuple(_filled(each, row.takes[0], source) for each in found)
     if element not in (_DESCRIPTOR, _HANDLE, _POINTER):
-        with reading.on_gpu(target_of(source)):
+        with on_gpu(target_of(source)):
             return reading.read_plain(native, row, element)
     # cuDNN would write through these pointers, or make copies that we know nothing of.
     if held is None and row.port == "operation_graph" and graph_of(source) is not None:

@@ -16,12 +16,12 @@ from ..backend.enums import cudnnBackendDescriptorType_t as Type
 from ..backend.errors import BadParamError, throwing
 from ..backend.fraction import cudnnFraction_t
 from ..backend.json_text import parse_object, read_object
-from ..operations.graph import OperationGraph_v8, OperationGraphBuilder_v8
+from ..operations.graph import FLAGS, OperationGraph_v8, graph_from
 from ..operations.operation import Operation_v8
 from . import elements, twins
 from .attributes import OPERATIONS, TYPES, Row, row_of, short_name
 from .descriptor import Descriptor
-from .graph_text import FLAGS, FORMAT, MAX_BYTES, VERSION, within_limit
+from .graph_text import FORMAT, MAX_BYTES, VERSION, within_limit
 from .pointers import LITERALS
 
 _TENSOR, _GRAPH = TYPES["TENSOR"], TYPES["OPERATIONGRAPH"]
@@ -40,7 +40,7 @@ class _Node:
 @dataclass(eq=False)
 class _GraphNode:
     operations: list[_Node]
-    flags: tuple[bool, ...]
+    flags: list[str]
 
 
 @cache
@@ -139,11 +139,13 @@ class _Parser:
         for key in members:
             self.choose(key, ("operations", *FLAGS), f"{prefix}{key:.60}", "a member of a graph")
         listed = self.expect(members.get("operations"), f"{prefix}operations", "a list", list)
-        flags = (
-            self.expect(members.get(f, False), prefix + f, "true or false", bool) for f in FLAGS
-        )
+        flags = [
+            flag
+            for flag in FLAGS
+            if self.expect(members.get(flag, False), prefix + flag, "true or false", bool)
+        ]
         operations = [self.operation(x, f"{prefix}operations[{i}]") for i, x in enumerate(listed)]
-        return _GraphNode(operations, tuple(flags))
+        return _GraphNode(operations, flags)
 
     def file(self, document: dict[str, Any]) -> _GraphNode:
         if document.pop("format", None) != FORMAT:
@@ -160,10 +162,8 @@ class _Parser:
 
 def _built(item: Any, done: dict[Any, Any], target: Any) -> Any:
     if type(item) is _GraphNode:
-        dynamic, override = item.flags
-        builder = OperationGraphBuilder_v8()._aim(target)
-        builder.setOperationGraph([_built(each, done, target) for each in item.operations])
-        return builder.setIsDynamicShapeEnabled(dynamic).setIsOverrideShapeEnabled(override).build()
+        operations = [_built(each, done, target) for each in item.operations]
+        return graph_from(operations, target, item.flags)
     if type(item) is not _Node:
         return item
     if item not in done:

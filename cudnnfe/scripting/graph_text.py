@@ -18,7 +18,6 @@ from .attributes import row_of, short_name
 from .native import type_of
 
 FORMAT, VERSION = "cudnnfe graph", 1
-FLAGS = ("dynamic_shape", "override_shape")
 MAX_BYTES = 64 * MEGABYTE
 MAX_OPERATIONS = 4096
 
@@ -34,11 +33,6 @@ def within_limit(document: dict[str, Any], source: str) -> dict[str, Any]:
         groups = (x.values() if type(x) is dict else x for x in level if type(x) in (dict, list))
         level = [child for group in groups for child in group]
     return document
-
-
-def flags_of(graph: OperationGraph_v8) -> dict[str, bool]:
-    """Return the flags that are set on a graph."""
-    return {flag: True for flag in FLAGS if getattr(graph, f"_{flag}")}
 
 
 class _Writer:
@@ -73,7 +67,8 @@ class _Writer:
                 kind = short_name(Type(type_of(item, "to_json"))).removeprefix("OPERATION_")
                 return {"operation": kind} | self.members(item)
             case OperationGraph_v8():
-                return flags_of(item) | {"operations": [self.value(x) for x in item.getOps()]}
+                operations = [self.value(each) for each in item.getOps()]
+                return {**dict.fromkeys(item._flags, True), "operations": operations}
             case Enum():
                 return item.name
             case float():
@@ -94,17 +89,17 @@ def _lines(entries: Sequence[str]) -> str:
     return ",".join(f"\n    {entry}" for entry in entries) + "\n  "
 
 
-def document_of(operations: Sequence[Operation_v8], flags: dict[str, bool]) -> dict[str, Any]:
+def document_of(operations: Sequence[Operation_v8], flags: Sequence[str] = ()) -> dict[str, Any]:
     """Return what a graph file holds, for operations that need not form a graph."""
     writer = _Writer()
     listed = [writer.value(each) for each in operations]
     head = {"format": FORMAT, "version": VERSION}
-    return head | flags | {"tensors": writer.tensors, "operations": listed}
+    return head | dict.fromkeys(flags, True) | {"tensors": writer.tensors, "operations": listed}
 
 
 def to_json(graph: OperationGraph_v8) -> str:
     """Return a graph's file, with a line for each tensor and each operation."""
-    document = document_of(graph.getOps(), flags_of(graph))
+    document = document_of(graph.getOps(), graph._flags)
     operations = [json.dumps(each) for each in document.pop("operations")]
     tensors = _members(document.pop("tensors"))
     members = _members(document)

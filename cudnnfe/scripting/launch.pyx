@@ -3,7 +3,7 @@
 cimport cudnn_enums as c
 from pthread cimport pthread_mutex_lock, pthread_mutex_unlock
 
-from ..backend.descriptor cimport BackendDescriptor, fetch_descriptors, fetch_int
+from ..backend.descriptor cimport BORROWED, BackendDescriptor, fetch_descriptors, fetch_int
 from ..backend.handle cimport Handle, NativeHandle, open_handle
 from ..backend.library cimport cudnn, failure, forget_last_error
 from ..engines.config cimport EngineConfig_v8
@@ -13,9 +13,6 @@ from ..execution.signature cimport Arguments, Signature
 from ..operations.graph cimport OperationGraph_v8
 
 from typing import Any
-
-cdef enum:
-    BORROWED = -1  # a generation that never comes, so the descriptor is left to its owner
 
 
 def outline(tuple operations not None, target: Any, /) -> OperationGraph_v8:

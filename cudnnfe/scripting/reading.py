@@ -1,22 +1,14 @@
 """Ask cuDNN for an attribute's elements."""
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ..backend.descriptor import BackendDescriptor
-from ..backend.driver import entered
 from ..backend.enums import cudnnBackendAttributeType_t as Element
-from ..backend.handle import NativeHandle
 from . import native
 from .attributes import Row, short_name
 from .elements import pack, unpack
 
 _ROOM = 64  # for the attributes whose count cuDNN does not tell in advance
-
-
-def on_gpu(target: Any) -> AbstractContextManager[Any]:
-    """Enter the context of a native handle's GPU, where the heuristics do their work."""
-    return entered(target.context) if isinstance(target, NativeHandle) else nullcontext()
 
 
 def _room(source: BackendDescriptor, row: Row, element: Element) -> int:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from ..backend.errors import BadParamError
-from ..diagnostics.matrix import ending
+from ..diagnostics.processes import ending
 from ..diagnostics.wheels import Cudnn, obtain, parse_versions
 
 _COUNTED = ("passed", "failed", "error", "skipped")

@@ -28,6 +28,10 @@ CREATE TABLE plans (
 _PATIENCE_SECONDS = 60
 
 
+def _foreign(path: Path) -> BadParamError:
+    return BadParamError(f"{path} is not a plan store. It was left as it is")
+
+
 def _is_ours(connection: sqlite3.Connection, path: Path) -> bool:
     """Tell a store from a blank file, and refuse any other."""
     try:
@@ -43,7 +47,7 @@ def _is_ours(connection: sqlite3.Connection, path: Path) -> bool:
             raise
         application, blank = None, False
     if not blank and application != APPLICATION_ID:
-        raise BadParamError(f"{path} is not a plan store. It was left as it is")
+        raise _foreign(path)
     if not blank and version > FORMAT:
         raise NotSupportedError(
             f"{path} is a plan store of format {version}, and this cudnnfe reads up to {FORMAT}. "
@@ -58,13 +62,13 @@ def prepare(path: Path) -> None:
     with suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     if not path.is_file() or path.stat().st_size == 1:  # SQLite takes one byte for none
-        raise BadParamError(f"{path} is not a plan store. It was left as it is")
+        raise _foreign(path)
     # Opened as usual, another program's database might be recovered or checkpointed. This way
     # takes no lock, so a write under way may look like damage, which each use reports itself.
     uri = f"{path.as_uri()}?immutable=1"
     with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(uri, uri=True)) as connection:
         if not _is_ours(connection, path) and path.with_name(f"{path.name}-wal").exists():
-            raise BadParamError(f"{path} is not a plan store. It was left as it is")
+            raise _foreign(path)
 
 
 @contextmanager

@@ -1,4 +1,3 @@
-import argparse
 import os
 import subprocess
 import sys
@@ -8,7 +7,7 @@ import pytest
 
 import cudnnfe as fe
 from cudnnfe.cli import doctor, main
-from cudnnfe.cli.options import target_from
+from cudnnfe.diagnostics.targets import target_for
 
 
 @pytest.mark.parametrize("arguments", ["--version", "--help", "doctor --help", "tune --help"])
@@ -40,7 +39,6 @@ def test_ctrl_c_is_quiet(monkeypatch, capsys):
     assert capsys.readouterr().err == ""
 
 
+@pytest.mark.usefixtures("cudnn_target")
 def test_the_default_target_is_the_best_that_this_machine_has():
-    expected = fe.DeviceProperties if fe.cudnnGetVersion() >= 91001 else type(None)
-    target = target_from(argparse.Namespace(device=None))
-    assert type(target) is (fe.Handle if fe.device_count() else expected)
+    assert type(target_for(None)) is (fe.Handle if fe.device_count() else fe.DeviceProperties)

@@ -1,4 +1,3 @@
-import argparse
 import json
 import resource
 import signal
@@ -7,7 +6,7 @@ import pytest
 
 import cudnnfe as fe
 from cudnnfe.cli import main
-from cudnnfe.cli.options import target_from
+from cudnnfe.diagnostics.targets import profile_text, target_for
 from tests.graphs import conv_graph
 
 pytestmark = pytest.mark.cudnn(">=9.10")
@@ -16,7 +15,7 @@ pytestmark = pytest.mark.cudnn(">=9.10")
 def test_a_saved_profile_is_a_device_option(tmp_path):
     device, file = fe.DeviceProperties.named("H200"), tmp_path / "mine"
     device.save(file)
-    assert target_from(argparse.Namespace(device=str(file))).serialize() == device.serialize()
+    assert target_for(profile_text(str(file))).serialize() == device.serialize()
     assert list(tmp_path.iterdir()) == [file]
 
 

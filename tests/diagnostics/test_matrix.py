@@ -10,6 +10,7 @@ from cudnnfe.backend.versions import format_version
 from cudnnfe.diagnostics.matrix import Outcome, ask
 from cudnnfe.diagnostics.wheels import Cudnn
 from tests.graph_texts import CONVOLUTION, SIGMOID
+from tests.graphs import Mode, graph_of, pointwise, tensor
 
 
 @pytest.fixture
@@ -50,6 +51,16 @@ def test_a_graph_for_the_run_time_compiler_is_never_called_unsupported(loaded, f
     assert cell.builds and cell.supported is not False
     if not has_driver():
         assert (cell.outcome, cell.engines) == (Outcome.CANNOT_TELL, None)
+
+
+def test_the_matrix_judges_a_graph_as_build_plan_does(loaded, file, cudnn_target):
+    between = tensor("v", [4, 16, 8, 8], virtual=True)
+    unfed = graph_of(pointwise(Mode.EXP, between, tensor("y", [4, 16, 8, 8])), target=cudnn_target)
+    matrices = (tensor(uid, [2, 2]) for uid in "xyb")
+    flat = graph_of(pointwise(Mode.ADD, *matrices), target=cudnn_target)
+    first, second = ask(loaded, [file(unfed.to_json(), "a.json"), file(flat.to_json(), "b.json")])
+    assert first.outcome is Outcome.NO_ENGINE and "nothing produces" in first.detail
+    assert second.supported is not False
 
 
 def test_a_crash_is_one_cell_and_the_other_graphs_are_asked(loaded, file, tmp_path, monkeypatch):

@@ -1,0 +1,102 @@
+"""Run an operation on PyTorch's tensors, below its autograd and its dispatcher."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ..backend.errors import BadParamError, NotSupportedError
+from .arrays import ALIGNMENT, BFLOAT16, FLOAT, HALF, Array, Shape, Spec
+from .call import Call
+from .operation import Operation
+from .recipe import recipe_for
+from .running import replay, replay_into
+
+TYPES = {HALF: torch.float16, BFLOAT16: torch.bfloat16, FLOAT: torch.float32}
+_NAMES = {dtype: name for name, dtype in TYPES.items()}
+
+
+class _TorchCall(Call):
+    """Memory comes from PyTorch's allocator, which follows the stream, so nothing waits."""
+
+    def __init__(self, example: torch.Tensor, device: int) -> None:
+        Call.__init__(self, device, torch._C._cuda_getCurrentRawStream(device))
+        self._example = example  # contiguous
+
+    def allocate(self, shape: Shape, dtype: str) -> tuple[torch.Tensor, int]:
+        example, kind = self._example, TYPES[dtype]
+        if kind is example.dtype and shape == example.shape:
+            tensor = torch.empty_like(example)  # the quickest form
+        else:
+            tensor = example.new_empty(shape, dtype=kind)
+        return tensor, tensor.data_ptr()
+
+
+def _type_name(tensor: torch.Tensor) -> str:
+    return _NAMES.get(tensor.dtype) or str(tensor.dtype).removeprefix("torch.")
+
+
+def spec_of(tensor: torch.Tensor) -> Spec:
+    """Return a tensor's shape and type."""
+    return Spec(tuple(tensor.shape), _type_name(tensor))
+
+
+def check_places(operation: Operation, tensors: Sequence[Any]) -> None:
+    """Refuse tensors, which may end in `out`, that are not all on one device."""
+    place = tensors[0].device
+    for name, tensor in zip(
+        (*operation.required, *operation.optional, "out"), tensors, strict=False
+    ):
+        if tensor is not None and tensor.device != place:
+            raise BadParamError(
+                f"{operation.name}: {name} is on {tensor.device}, and {operation.required[0]} on "
+                f"{place}"
+            )
+
+
+def _check_determinism(operation: Operation) -> None:
+    if torch.are_deterministic_algorithms_enabled():
+        message = f"{operation.name} sums with atomics, and deterministic algorithms are on"
+        if not torch.is_deterministic_algorithms_warn_only_enabled():
+            raise NotSupportedError(message)
+        warnings.warn(message, stacklevel=3)
+
+
+def run(
+    operation: Operation,
+    values: Sequence[Any],
+    options: tuple[Any, ...],
+    out: Any = None,
+    for_backward: bool = False,
+) -> list[Any]:
+    """Queue an operation on tensors, of which the first is on a GPU."""
+    if not operation.deterministic:
+        _check_determinism(operation)
+    device = values[0].get_device()
+    specs: list[tuple[Shape, str] | None] = []
+    addresses, packed = [], []
+    for tensor in values:
+        if tensor is None:
+            specs.append(None)
+            addresses.append(0)
+            continue
+        if tensor.get_device() != device:
+            check_places(operation, values)
+        address = tensor.data_ptr()
+        if address % ALIGNMENT or not tensor.is_contiguous() or tensor.is_neg():
+            tensor = tensor.clone(memory_format=torch.contiguous_format)  # faster than our copy
+            address = tensor.data_ptr()
+        specs.append((tensor.shape, _NAMES.get(tensor.dtype) or _type_name(tensor)))
+        addresses.append(address)
+        packed.append(tensor)
+    recipe = recipe_for(operation, tuple(specs), options, device, for_backward)
+    call = _TorchCall(packed[0], device)
+    if out is None:
+        return replay(recipe, call, addresses)
+    check_places(operation, (*values, out))
+    target = Array(*spec_of(out), out.data_ptr(), out.stride())
+    arrays = [spec and Array(*spec, at) for spec, at in zip(specs, addresses, strict=True)]
+    results = replay_into(target, operation, recipe, call, arrays)
+    torch.autograd.graph.increment_version(out)
+    return [out, *results[1:]]
