@@ -17,7 +17,7 @@ INSTALLED := $(VENV)/installed-$(CUDA).stamp
 CHECKERS := $(VENV)/checkers.stamp
 BUILT := build/extensions.stamp
 
-.PHONY: samples test test-versions lint stubs benchmark notebooks build clean
+.PHONY: samples test test-versions lint coverage stubs benchmark notebooks build clean
 .NOTPARALLEL:
 
 samples: build
@@ -39,6 +39,10 @@ lint: build $(CHECKERS)
 	$(BIN)/python -m mypy
 	$(BIN)/python -m mypy.stubtest cudnnfe --mypy-config-file pyproject.toml \
 	    --allowlist tools/stubtest-allowlist.txt
+
+coverage: build $(CHECKERS)
+	$(BIN)/python -m pip install --quiet --group coverage
+	PATH="$(CURDIR)/$(BIN):$$PATH" tools/coverage.sh
 
 stubs: build $(CHECKERS)
 	$(BIN)/python -m tools.stubs

@@ -9,6 +9,8 @@ from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 
 JOBS = len(os.sched_getaffinity(0))
+TRACED = bool(os.environ.get("CUDNNFE_LINETRACE"))  # for tools/coverage.sh
+TRACING_FLAGS = ["-O0", "-DCYTHON_TRACE_NOGIL=1", "-DCYTHON_USE_SYS_MONITORING=0"]
 DIRECTIVES = {
     "language_level": 3,
     # Plain method descriptors are the cheapest to call; "clinic" still gives them signatures.
@@ -19,6 +21,7 @@ DIRECTIVES = {
     "always_allow_keywords": False,  # so that build() is METH_NOARGS
     "auto_pickle": False,
     "cdivision": True,
+    "linetrace": TRACED,
 }
 
 
@@ -29,7 +32,7 @@ class BuildExtensions(build_ext):
         """Translate all the modules, then compile them."""
         translated = cythonize(
             self.extensions,
-            build_dir="build/cython",
+            build_dir=None if TRACED else "build/cython",  # coverage wants the C beside its source
             include_path=["include"],
             compiler_directives=DIRECTIVES,
             nthreads=JOBS,
@@ -57,7 +60,13 @@ extensions = [
         ".".join(source.with_suffix("").parts),
         [str(source)],
         libraries=["dl"],
-        extra_compile_args=["-O2", "-g0", "-fno-plt", "-fvisibility=hidden"],
+        extra_compile_args=[
+            "-O2",
+            "-g0",
+            "-fno-plt",
+            "-fvisibility=hidden",
+            *TRACING_FLAGS * TRACED,
+        ],
     )
     for source in sorted(Path("cudnnfe").rglob("*.pyx"))
 ]

@@ -13,12 +13,11 @@ from cudnnfe.ops.arrays import BFLOAT16
 
 from .figures import BenchmarkError, Figure, Unavailable
 from .machine import cuda_torch, shared_handle
-from .timing import compare, summarize
+from .timing import compare, compare_on_gpu
 
 ROWS, COLUMNS = 8192, 4096
 BATCH, CHANNELS, LENGTH, WIDTH, MIXER_WIDTH = 8, 2048, 4096, 4, 7
 ROUNDS, CALLS_PER_ROUND = 9, 5
-HEAD_START_CYCLES = 10_000_000  # about 5 ms, in which the host queues a whole round
 TOLERANCE = 0.02  # of the norm of the result: PyTorch rounds to bfloat16 between its calls
 ROW_COUNTS, PLANS_TIMED = 200, 3
 
@@ -103,18 +102,6 @@ def _convolution_contests(torch: Any) -> list[Contest]:
     ]
 
 
-def _gpu_time(work: Callable[[], object], torch: Any) -> float:
-    """Return the microseconds a call. The GPU is held back at first, so no host time is in it."""
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    torch.cuda._sleep(HEAD_START_CYCLES)
-    start.record()
-    for _ in range(CALLS_PER_ROUND):
-        work()
-    end.record()
-    end.synchronize()
-    return float(start.elapsed_time(end)) * 1e3 / CALLS_PER_ROUND
-
-
 def _repeat(work: Callable[[], object], torch: Any, calls: int) -> None:
     for _ in range(calls):
         work()
@@ -135,7 +122,7 @@ def _figures(contest: Contest, torch: Any) -> Iterator[Figure]:
             raise BenchmarkError(f"{contest.title} and PyTorch disagree")
     row = partial(Figure, title=contest.title, unit="µs", against="PyTorch")
     for direction, (ours, theirs) in {"forward": forward, "backward": backward}.items():
-        timed = summarize((_gpu_time(ours, torch), _gpu_time(theirs, torch)) for _ in range(ROUNDS))
+        timed = compare_on_gpu(ours, theirs, torch, ROUNDS, CALLS_PER_ROUND)
         target = contest.target if direction == "forward" else None
         yield row(f"Operations {direction}, GPU time", target=target, **timed._asdict())
     ours, theirs = (partial(_repeat, work, torch) for work in forward)

@@ -8,12 +8,11 @@ import cudnnfe as fe
 
 from .figures import BenchmarkError, Figure
 from .machine import cuda_torch, shared_handle
-from .timing import summarize
+from .timing import compare_on_gpu
 from .workloads import ONES, conv_bias_relu, stored
 
 BATCH = 64
 ROUNDS, CALLS_PER_ROUND = 40, 20
-HEAD_START_CYCLES = 4_000_000  # about 2 ms, in which the host queues a whole round
 TOLERANCE = 4e-3  # four units in the last place of a half near 1
 
 
@@ -77,19 +76,6 @@ def _channels_last(n: int, c: int, h: int, w: int) -> tuple[list[int], list[int]
     return [n, c, h, w], [h * w * c, 1, w * c, c]
 
 
-def gpu_time(work: Callable[[], object], torch: Any) -> float:
-    """Return the microseconds a call. The GPU is held back at first, so no host time is in it."""
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    torch.cuda._sleep(HEAD_START_CYCLES)
-    work()
-    start.record()
-    for _ in range(CALLS_PER_ROUND):
-        work()
-    end.record()
-    end.synchronize()
-    return float(start.elapsed_time(end)) * 1e3 / CALLS_PER_ROUND
-
-
 def resnet() -> Iterator[Figure]:
     """Compare each layer in alternating rounds."""
     torch = cuda_torch()
@@ -97,7 +83,7 @@ def resnet() -> Iterator[Figure]:
     torch.manual_seed(0)
     for layer in LAYERS:
         plan, ours, theirs = contenders(layer, torch)
-        result = summarize((gpu_time(ours, torch), gpu_time(theirs, torch)) for _ in range(ROUNDS))
+        result = compare_on_gpu(ours, theirs, torch, ROUNDS, CALLS_PER_ROUND)
         tag, tuned = plan.getTag(), plan.getExecutionTime() * 1e3
         yield Figure(
             "ResNet-50 layers, GPU time",

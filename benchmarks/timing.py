@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from statistics import median, quantiles
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Loop = Callable[[int], None]
 """Does the work a given number of times."""
@@ -11,6 +11,7 @@ Loop = Callable[[int], None]
 # Enough to hide the cost of entering a loop, and too few to fill CUDA's launch queue.
 CALLS_PER_ROUND = 100
 WARM_UP_ROUNDS = 10
+HEAD_START_CYCLES = 10_000_000  # about 5 ms, in which the host queues a whole round
 
 
 class Comparison(NamedTuple):
@@ -51,3 +52,22 @@ def compare(
     pairs = [(time(ours), time(theirs)) for _ in range(WARM_UP_ROUNDS + rounds)]
     settle()
     return summarize(pairs[WARM_UP_ROUNDS:])
+
+
+def compare_on_gpu(
+    ours: Callable[[], object], theirs: Callable[[], object], torch: Any, rounds: int, calls: int
+) -> Comparison:
+    """Do the same with CUDA events. The GPU is held back at first, so no host time counts."""
+
+    def time(work: Callable[[], object]) -> float:
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        torch.cuda._sleep(HEAD_START_CYCLES)
+        work()
+        start.record()
+        for _ in range(calls):
+            work()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1e3 / calls
+
+    return summarize((time(ours), time(theirs)) for _ in range(rounds))

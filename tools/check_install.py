@@ -16,6 +16,9 @@ REFUSALS = """
 with fe.no_throw():
     unbuilt = fe.TensorBuilder().build()
 assert addresses.descriptor_address(x.get_raw_desc()) == int(x.get_raw_desc())
+if fe.device_count():
+    handle = fe.Handle()
+    assert addresses.handle_address(handle) == int(handle)
 for call, value, error in [
     (addresses.descriptor_address, None, TypeError),
     (addresses.descriptor_address, builder, TypeError),

@@ -14,7 +14,9 @@ from ..operations.graph cimport finalize_for
 from typing import TYPE_CHECKING
 
 from ..backend.enums import cudnnBackendKnobType_t
+from ..backend.errors import NotSupportedError
 from ..backend.naming import named
+from ..operations.hazards import hazard_in
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -100,6 +102,8 @@ cdef class Engine_v8(BackendDescriptor):
             self._refuse("call setOperationGraph")
         if self._index < 0:
             self._refuse("call setGlobalEngineIdx with an index of 0 or more")
+        if hazard := hazard_in(self._graph._operations):
+            raise NotSupportedError(f"{self._label()}: {hazard}")
         return 0
 
     cdef int _write(self, Sink* sink) except -1:

@@ -22,6 +22,7 @@ class EngineHeuristics_v8(BackendDescriptor):
 
     _device: Final[DeviceProperties]
     _remarks: Final[str]
+    _hazard: Final[str]
 
     def getEngineConfigCount(self) -> int:
         """Return at most how many configs there are. `getEngineConfig` may give fewer."""

@@ -22,6 +22,7 @@ from ..backend.enums import cudnnBackendHeurMode_t
 from ..backend.errors import BadParamError, cudnnException
 from ..backend.frontend_enums import HeurMode_t
 from ..backend.handle import on_gpu
+from ..operations.hazards import hazard_in
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -46,6 +47,7 @@ cdef class EngineHeuristics_v8(BackendDescriptor):
     cdef int64_t _sm_count
     cdef int64_t _shared_memory
     cdef readonly str _remarks  # why cuDNN left configs out of the last answer
+    cdef readonly str _hazard  # why it is not asked at all
 
     cdef str _label(self):
         graph = f" for {self._graph._label()}" if self._graph else ""
@@ -58,6 +60,7 @@ cdef class EngineHeuristics_v8(BackendDescriptor):
             self._refuse(f"setSMCount({self._sm_count}) is more than any GPU has")
         if self._device is None and type(self._graph._target) is DeviceProperties:
             self._device = self._graph._target
+        self._hazard = hazard_in(self._graph._operations)
         return 0
 
     cdef int _write(self, Sink* sink) except -1:
@@ -73,6 +76,8 @@ cdef class EngineHeuristics_v8(BackendDescriptor):
         return 0
 
     cdef int _finalize(self) except -1:
+        if self._hazard is not None:
+            return 0
         with MODE_B_LOCK if self._mode == c.CUDNN_HEUR_MODE_B else nullcontext():
             finalize_for(self._graph._target, self)
         return 0
@@ -83,6 +88,8 @@ cdef class EngineHeuristics_v8(BackendDescriptor):
 
     def getEngineConfigCount(self) -> int:
         """Return at most how many configs there are. `getEngineConfig` may give fewer."""
+        if self._ready and self._hazard is not None:
+            return 0
         try:
             with self._on_its_gpu("getEngineConfigCount"):
                 return fetch(
@@ -99,7 +106,8 @@ cdef class EngineHeuristics_v8(BackendDescriptor):
         try:
             if room < 0:
                 raise BadParamError(f"getEngineConfig: the count is {room}")
-            if room > MANY_CONFIGS:  # each needs a descriptor made in advance
+            # Each config needs a descriptor made in advance.
+            if room > MANY_CONFIGS or self._hazard is not None:
                 room = min(room, <int64_t>self.getEngineConfigCount())
             with self._on_its_gpu("getEngineConfig"):
                 configs = fetch_descriptors(

@@ -24,6 +24,7 @@ class Search:
     def __init__(self, graph: OperationGraph_v8) -> None:
         self.graph = graph
         self.refusals: dict[Refusal, None] = {}  # an ordered set
+        self._barred = False  # the graph is kept from the engines on every machine
 
     def __iter__(self) -> Iterator[EngineConfig_v8]:
         seen = set()
@@ -43,6 +44,9 @@ class Search:
         except cudnnException as error:
             self.note(error)
             return []
+        if heuristics._hazard:
+            self.note(NotSupportedError(heuristics._hazard))
+            self._barred = True
         self.refusals |= dict.fromkeys(parse_refusals(heuristics._remarks))
         return configs
 
@@ -53,6 +57,8 @@ class Search:
     @property
     def undecided(self) -> bool:
         """Whether an engine might take the graph on a machine that has a driver and NVRTC."""
+        if self._barred:
+            return False
         # Older versions give no reasons, so there any refusal may be for want of the driver.
         silent = all(each.engine is None or each.reason == NO_REASON for each in self.refusals)
         return any(each.undecided for each in self.refusals) or (silent and not has_driver())

@@ -17,6 +17,7 @@ from ..backend.handle import Handle, on_gpu
 from ..backend.scripted import Scripted
 from ..engines.heuristics import MODE_B_LOCK
 from ..execution.layout import Parameter, parameters_of
+from ..operations.hazards import hazard_in
 from . import elements, pointers, reading, twins
 from .attributes import TYPES, Row, row_of, short_name
 from .checks import check
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _DESCRIPTOR, _TEXT = Element.CUDNN_TYPE_BACKEND_DESCRIPTOR, Element.CUDNN_TYPE_CHAR
 _POINTER, _HANDLE = Element.CUDNN_TYPE_VOID_PTR, Element.CUDNN_TYPE_HANDLE
 _GRAPH = Type.CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR
+_ASK_ENGINES = (TYPES["ENGINE"], TYPES["ENGINEHEUR"])
 _NOT_FINALIZED = cudnnStatus_t.CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED
 
 # The descriptors that cuDNN makes up. Any other is read back as the object that was set.
@@ -96,6 +98,10 @@ class Descriptor(Scripted):
             if self._finalized:
                 raise BadParamError(f"{self._label()} is already finalized")
             check(self._type, self._values)
+            if self._type in _ASK_ENGINES and (
+                hazard := hazard_in(_as_built(graph_of(self)).getOps())
+            ):
+                raise NotSupportedError(f"{self._label()}: {hazard}")
             try:
                 with MODE_B_LOCK if self._type is TYPES["ENGINEHEUR"] else self._lock:
                     self._native.finalize(target_of(self))

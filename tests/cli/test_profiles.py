@@ -9,7 +9,7 @@ from cudnnfe.cli import main
 from cudnnfe.diagnostics.targets import profile_text, target_for
 from tests.graphs import conv_graph
 
-pytestmark = pytest.mark.cudnn(">=9.10")
+pytestmark = pytest.mark.cudnn(">=9.10.1")
 
 
 def test_a_saved_profile_is_a_device_option(tmp_path):

@@ -66,7 +66,7 @@ def test_a_cudnn_that_aborts_is_reported_with_its_last_words(tmp_path):
     folder = fake_cudnn(tmp_path, 'fputs("no graph library\\n", stderr); abort();')
     found = report(CUDNNFE_LIBRARY=folder)
     assert not found["usable"]
-    assert "signal 6 (Aborted): no graph library" in found["findings"]["cudnn-broken"]["problem"]
+    assert "SIGABRT: no graph library" in found["findings"]["cudnn-broken"]["problem"]
 
 
 def test_a_cudnn_that_hangs_is_given_up_on(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import cudnnfe as fe
 from cudnnfe.engines.reasons import Refusal, grouped
 from samples.harness.catalog import all_samples
-from samples.harness.report import attempt
+from samples.harness.report import attempt, dry_runs
 from samples.harness.run import Run
 from tests.graphs import (
     FLOAT,
@@ -255,7 +255,7 @@ def test_a_dimension_of_zero_is_named():
 
 @pytest.mark.cudnn(">=9.10")
 def test_no_sample_has_a_fault():
-    runs = [attempt(name, each, Run(None, dry=True)) for name, each in all_samples().items()]
+    runs = dry_runs().values()
     answers = [fe.explain(graph.getOps()) for result in runs for graph in result.run.graphs]
     assert {why.supported for why in answers} == {None}
 

@@ -171,7 +171,7 @@ def test_a_failure_is_replayed_and_another_status_is_reported(replay):
     assert "returned CUDNN_STATUS_NOT_SUPPORTED, but the trace has CUDNN_STATUS_SUCCESS" in output
 
 
-@pytest.mark.cudnn(">=9.10")
+@pytest.mark.cudnn(">=9.10.1")
 def test_text_is_escaped(replay):
     name = 'a "GPU" \\ ??/ $body */ é'
     profile = json.loads(fe.DeviceProperties.named("H200").serialize()) | {"deviceName": name}

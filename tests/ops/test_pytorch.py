@@ -1,5 +1,7 @@
 """Every operation on tensors on a GPU: layouts, `out`, streams, capture and compilation."""
 
+from functools import partial
+
 import pytest
 
 import cudnnfe as fe
@@ -17,6 +19,9 @@ from tests.ops.cases import (
     usual,
 )
 from tests.ops.oracle import torch
+
+checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
+FlopCounterMode = pytest.importorskip("torch.utils.flop_counter").FlopCounterMode
 
 
 @pytest.fixture(params=NAMES)
@@ -91,6 +96,40 @@ def test_a_cuda_graph_replays_on_new_values(name, case):
     arguments["x"].neg_()
     graph.replay()
     assert torch.equal(y, function(**arguments))
+
+
+def test_every_way_through_pytorch_gives_one_result(name, case):
+    (arguments, dy), function = case, getattr(fe.ops, name)
+    leaves = converted(arguments, lambda each: torch.nn.Parameter(each))
+    with torch.no_grad():
+        plain = function(**leaves)
+    with torch.inference_mode():
+        inferred = function(**leaves)
+    with FlopCounterMode(display=False):  # a mode, which must see the operator
+        check(name, dy, arguments)
+    check(name, dy, arguments, partial(checkpoint, function, use_reentrant=False))
+    assert not plain.requires_grad and torch.equal(plain, inferred)
+    torch.testing.assert_close(function(**leaves).detach(), plain)
+
+
+def test_a_second_derivative_and_a_changed_input_are_refused(cuda_torch):
+    leaf = maker()(4, 64).requires_grad_()
+    (dx,) = torch.autograd.grad(fe.ops.layer_norm(leaf, 64).square().sum(), leaf, create_graph=True)
+    with pytest.raises(fe.NotSupportedError, match="no second derivative"):
+        dx.sum().backward()
+    x = leaf * 2
+    y = fe.ops.layer_norm(x, 64)
+    x.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_a_tensor_on_another_device_is_named(cuda_torch):
+    x = maker()(4, 64)
+    with pytest.raises(fe.BadParamError, match="weight is on cpu, and x on cuda"):
+        fe.ops.layer_norm(x, 64, x[0].cpu())
+    with pytest.raises(fe.BadParamError, match="out is on cpu, and x on cuda"):
+        fe.ops.softmax(x, out=x.cpu())
 
 
 def test_opcheck(name, case):

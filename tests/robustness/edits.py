@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cudnnfe as fe
 from tests.graphs import strides_for
+from tests.json_places import places
 
 _NUMBERS = [0, 1, 1, 2, 3, 7, 32, 64, 1000, 4096, 65536, 2**24, 2**30, -1]
 _NUMBERS += [2**31 - 1, 2**31, 2**32 - 1, 2**32, 2**40, 2**62]
@@ -30,17 +31,9 @@ ERRATA = json.dumps(
 )
 
 
-def _places(node):
-    for key in range(len(node)) if isinstance(node, list) else node:
-        yield node, key
-        if isinstance(node[key], (list, dict)):
-            yield from _places(node[key])
-
-
 def _change_a_value(text, source):
     document = json.loads(text)
-    places = list(_places(document))
-    (node, key), (other, other_key) = source.choices(places, k=2)
+    (node, key), (other, other_key) = source.choices(list(places(document)), k=2)
     if source.random() < 0.15:
         del node[key]
     else:

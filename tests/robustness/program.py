@@ -197,6 +197,10 @@ class Program:
         if part := self._build(self.run(f"port_builder({place})")):
             self._advance(self.run(f"builder_with({place}, {part})"))
 
+    def fuse_operations(self):
+        text = f"fusions.fused({self.random.getrandbits(32)})"
+        self._advance(self.run(f"fe.OperationGraph.from_json({text}, device())"))
+
     def advance(self):
         if (name := self.values.live(self.random.choice(list(_ONWARD)))) != "None":
             self._advance(name)
@@ -273,6 +277,7 @@ def _is_sound(value):
 RULES = {
     "start": 2,
     "alter_an_operation": 3,
+    "fuse_operations": 3,
     "advance": 1,
     "damage_a_graph_file": 3,
     "damage_another_file": 1,

@@ -14,7 +14,7 @@ import numpy as np
 
 import cudnnfe as fe
 from tests import graphs, operation_kinds
-from tests.robustness import edits
+from tests.robustness import edits, fusions
 from tests.scripting import scripts
 
 Mode = fe.PointwiseMode_t
@@ -128,4 +128,4 @@ def cuda_array(**changes):
 
 __all__ = [name for name in dir() if not name.startswith("_")]
 __all__ += ["copy", "ctypes", "edits", "fractions", "gc", "np", "pathlib", "pickle", "weakref"]
-__all__ += ["scripts"]
+__all__ += ["fusions", "scripts"]

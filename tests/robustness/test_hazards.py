@@ -1,0 +1,86 @@
+"""With NVIDIA's driver, each of these fusions crashed some cuDNN's heuristics or its kernel."""
+
+import pytest
+
+import cudnnfe as fe
+from cudnnfe.ops import graphs
+from tests.graphs import FLOAT, HALF, Mode, graph_of, pointwise, tensor
+from tests.operation_kinds import IMAGE, POOLED, image, operation
+from tests.scripting.scripts import for_target, script
+
+ROWS = [64, 128, 1, 1]
+
+
+def norm_then_backward_mode():
+    family = graphs.Forward(True, True, Mode.GELU_FWD, 128, "float32", None, *["float32"] * 3)
+    norm, _ = family.operations(64)
+    ports = {"setxDesc": norm.getOutputTensor(), "setbDesc": None, "setyDesc": None}
+    ports |= {"setdyDesc": tensor("d", ROWS), "setdxDesc": tensor("e", ROWS)}
+    descriptor = fe.PointWiseDescBuilder().setMode(Mode.GELU_BWD).build()
+    return [norm, operation("POINTWISE", **ports, setpwDesc=descriptor)]
+
+
+def add_then_backward_norm():
+    total = tensor("v", ROWS, virtual=True)
+    row, column = [1, 128, 1, 1], [64, 1, 1, 1]
+    norm = operation(
+        "NORM_BACKWARD",
+        setNormalizationMode=fe.NormMode_t.LAYER_NORM,
+        setxDesc=total,
+        setdyDesc=tensor("Y", ROWS),
+        setdxDesc=tensor("X", ROWS),
+        setScale=tensor(1, row),
+        setSavedMeanAndInvVar=(tensor(2, column), tensor(3, column)),
+        setDScaleAndDBias=(tensor(4, row), tensor(5, row)),
+    )
+    return [pointwise(Mode.ADD, tensor("a", ROWS), total, tensor("b", ROWS)), norm]
+
+
+def pooling_then_genstats():
+    pooled = tensor("y", POOLED, HALF, virtual=True)
+    return [operation("RESAMPLE_FWD", setyDesc=pooled), operation("GEN_STATS", setxDesc=pooled)]
+
+
+def sums_in_an_epilogue():
+    dx, sums = (tensor(*each, FLOAT, virtual=True) for each in [("x", IMAGE), ("s", [1, 16, 1, 1])])
+    return [
+        operation("CONVOLUTION_BACKWARD_DATA", setdxDesc=dx),
+        operation("GEN_STATS", setxDesc=image("i"), setSumDesc=sums),
+        pointwise(Mode.MIN, dx, image("o"), sums),
+    ]
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(norm_then_backward_mode, marks=pytest.mark.cudnn(">=9.14,<9.23")),
+        pytest.param(add_then_backward_norm, marks=pytest.mark.cudnn(">=9.14,<9.29")),
+        pooling_then_genstats,
+        sums_in_an_epilogue,
+    ]
+)
+def graph(request, cudnn_target):
+    return graph_of(*request.param(), target=cudnn_target)
+
+
+def test_the_heuristics_offer_nothing(graph):
+    heuristics = fe.EngineHeuristicsBuilder().setOperationGraph(graph).build()
+    assert (heuristics.getEngineConfigCount(), heuristics.getEngineConfig(3)) == (0, [])
+
+
+def test_each_other_way_to_an_engine_says_why_not(graph, cudnn_target):
+    mode = {"mode": fe.CUDNN_HEUR_MODE_A}
+    device = {} if isinstance(cudnn_target, fe.Handle) else for_target(cudnn_target)
+    for ask in (
+        lambda: fe.build_plan(graph),
+        fe.EngineBuilder().setOperationGraph(graph).setGlobalEngineIdx(0).build,
+        lambda: script("ENGINE", operation_graph=graph, global_index=0, **device),
+        lambda: script("ENGINEHEUR", operation_graph=graph, **mode, **device),
+    ):
+        with pytest.raises(fe.NotSupportedError, match=r"this cuDNN (can crash|crashes|would run)"):
+            ask()
+
+
+def test_explain_is_sure_even_with_no_driver(graph):
+    why = fe.explain(graph)
+    assert why.supported is False
+    assert any("this cuDNN" in reason for reason in why.reasons)
