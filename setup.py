@@ -10,7 +10,7 @@ from setuptools.command.build_py import build_py
 
 JOBS = len(os.sched_getaffinity(0))
 TRACED = bool(os.environ.get("CUDNNFE_LINETRACE"))  # for tools/coverage.sh
-TRACING_FLAGS = ["-O0", "-DCYTHON_TRACE_NOGIL=1", "-DCYTHON_USE_SYS_MONITORING=0"]
+TRACING_FLAGS = ["-O0", "-DCYTHON_TRACE=1", "-DCYTHON_USE_SYS_MONITORING=0"]
 DIRECTIVES = {
     "language_level": 3,
     # Plain method descriptors are the cheapest to call; "clinic" still gives them signatures.

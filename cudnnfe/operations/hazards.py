@@ -14,7 +14,7 @@ class _Hazard(NamedTuple):
     kind: str  # of the operation that it is about
     applies: Callable[[Operation_v8, Operations], bool]
     text: str
-    cured_in: int | None = None
+    until: int | None = None  # the first version whose heuristics differ
 
 
 def _is_row_norm(operation: Operation_v8) -> bool:
@@ -64,7 +64,7 @@ _HAZARDS = (
 def hazard_in(operations: Operations) -> str | None:
     """Say why the loaded cuDNN's engines must not see a graph, or return None."""
     for hazard in _HAZARDS if len(operations) > 1 else ():
-        if hazard.cured_in is None or cudnnGetVersion() < hazard.cured_in:
+        if hazard.until is None or cudnnGetVersion() < hazard.until:
             suspects = (each for each in operations if each._kind.name == hazard.kind)
             if any(hazard.applies(each, operations) for each in suspects):
                 return f"this cuDNN {hazard.text}"
