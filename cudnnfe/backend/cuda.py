@@ -62,3 +62,13 @@ def device_count() -> int:
         return 0
     call("cuInit", 0)
     return int(call("cuDeviceGetCount"))
+
+
+def pause(stream: int, microseconds: int) -> None:
+    """Make a stream of the current context wait. The caller does not."""
+    from ctypes import CDLL, c_void_p
+
+    # cuda-python would hold the GIL while the function sleeps.
+    arguments = c_void_p(stream), CDLL(None).usleep, c_void_p(microseconds)
+    if result := _driver_library().cuLaunchHostFunc(*arguments):
+        raise driver_error(result, "cuLaunchHostFunc")

@@ -12,6 +12,7 @@ from math import inf
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
+from ..backend.cuda import pause
 from ..backend.driver import DeviceMemory
 from ..backend.errors import NotSupportedError, cudnnException, throwing
 from ..backend.handle import Handle
@@ -32,6 +33,7 @@ if TYPE_CHECKING:  # NumPy is imported only once there is something to time
 
 _COMPILING_SHARE = 0.7  # of a time budget; timing gets the rest
 _BURST_MILLISECONDS, _MAX_BURST = 0.5, 32  # runs are timed in bursts, which hide the events' cost
+_LAUNCH_MICROSECONDS = 40  # ample for one run on a slow host
 _FINALISTS, _FINAL_MARGIN, _FINAL_ROUNDS = 8, 1.25, 9
 
 
@@ -79,6 +81,8 @@ class _Contest:
             if not candidate.burst:
                 run()
                 candidate.burst = max(1, min(_MAX_BURST, int(_BURST_MILLISECONDS / measure(run))))
+            if candidate.burst > 1:  # the host may launch such a short run more slowly than it runs
+                pause(self.handle._stream_in_use, candidate.burst * _LAUNCH_MICROSECONDS)
             run()  # so that the first event finds the GPU busy, as in real use
             candidate.times.append(
                 measure(partial(_repeat, run, candidate.burst)) / candidate.burst

@@ -6,7 +6,9 @@ import threading
 import pytest
 
 import cudnnfe as fe
+from cudnnfe.backend.cuda import pause
 from cudnnfe.tuning.candidates import Limits
+from cudnnfe.tuning.timing import stopwatch
 from samples.normalization.genstats import OUT_CHANNELS, genstats_graph
 from tests.graphs import Mode, conv_graph, fused_graph
 
@@ -131,3 +133,8 @@ def test_ctrl_c_stops_the_threads_and_the_handle_works_on(handle):
         thread.join(30)
     assert threading.active_count() == before
     assert fe.testing.verify(fe.build_plan(conv_graph(), handle), handle).passed
+
+
+def test_a_pause_holds_the_stream_back(handle):
+    with stopwatch(handle) as measure:
+        assert measure(lambda: pause(handle._stream_in_use, 20_000)) >= 20
