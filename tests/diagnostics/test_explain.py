@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from tests.graphs import (
     strides_for,
     tensor,
 )
+from tests.operation_kinds import operation
 from tests.scripting.scripts import script, scripted_convolution
 
 X, W, Y = [4, 16, 8, 8], [32, 16, 3, 3], [4, 32, 6, 6]
@@ -246,6 +248,24 @@ def test_no_plan_is_built_for_a_faulty_graph(cudnn_target, name, words):
 def test_wrong_convolution_dims_get_the_right_ones():
     with pytest.raises(fe.BadParamError, match=r"should have dims \[4, 32, 4, 4\]"):
         convolution(tensor("x", X), tensor("w", W), tensor("y", Y), conv_desc(padding=1, stride=2))
+
+
+@pytest.mark.parametrize(
+    ("b", "c", "message"),
+    [
+        ([2, 24, 8], [2, 16, 8], r"has 32 columns, but .* has 24 rows"),
+        ([2, 32, 8], [2, 16, 16], r"should have dims \[2, 16, 8\]"),
+    ],
+)
+def test_matrices_that_do_not_multiply_are_named(b, c, message):
+    matmul = operation("MATMUL", setbMatDesc=tensor("b", b, HALF), setcMatDesc=tensor("c", c, HALF))
+    why = fe.explain([matmul])
+    assert why.supported is False and re.search(message, why.reasons[0])
+
+
+def test_a_filter_wider_than_its_image_is_named():
+    with pytest.raises(fe.BadParamError, match="spans 9 on axis 2, but x has 8"):
+        convolution(tensor("x", X), tensor("w", W), tensor("y", Y), conv_desc(dilation=4))
 
 
 def test_a_dimension_of_zero_is_named():
