@@ -1,5 +1,4 @@
 import pickle
-import re
 
 import numpy as np
 import pytest
@@ -258,9 +257,8 @@ def test_wrong_convolution_dims_get_the_right_ones():
     ],
 )
 def test_matrices_that_do_not_multiply_are_named(b, c, message):
-    matmul = operation("MATMUL", setbMatDesc=tensor("b", b, HALF), setcMatDesc=tensor("c", c, HALF))
-    why = fe.explain([matmul])
-    assert why.supported is False and re.search(message, why.reasons[0])
+    with pytest.raises(fe.BadParamError, match=message):
+        operation("MATMUL", setbMatDesc=tensor("b", b, HALF), setcMatDesc=tensor("c", c, HALF))
 
 
 def test_a_filter_wider_than_its_image_is_named():
