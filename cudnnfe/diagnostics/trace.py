@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
+from weakref import finalize
 
 from ..backend.cuda import has_driver
 from ..backend.errors import BadParamError
@@ -18,23 +19,23 @@ if TYPE_CHECKING:
 class Trace:
     """The backend calls that every thread made during one `with` block."""
 
-    def __init__(self) -> None:
-        self._log: list[Any] | None = None
-        self._calls: tuple[Call, ...] | None = None
+    _log: list[Any] | None = None
+    _calls: tuple[Call, ...] | None = None
 
     def __enter__(self) -> Self:
         if self._log is not None:
             raise BadParamError("a trace records once: call trace() again for another")
         log: list[Any] = []
         trace_tap.start(log)
-        self._log = log
+        # It runs once, and also if the trace is dropped while it records.
+        self._log, self._stop = log, finalize(self, trace_tap.stop)
         try:
             if has_driver():  # without one, nothing has been executed
                 from .trace_earlier import note_earlier_packs
 
                 note_earlier_packs()
         except BaseException:
-            trace_tap.stop()
+            self._stop()
             raise
         return self
 
@@ -47,7 +48,7 @@ class Trace:
             # Now, as objects from before the block may not live much longer.
             self._calls = read_log(self._log)
         finally:
-            trace_tap.stop()
+            self._stop()
             self._log.clear()
             self._calls = self._calls or ()
 

@@ -196,3 +196,12 @@ def test_the_search_keeps_no_variable_alive_and_spares_a_callers_locals():
     del x
     gc.collect()
     assert watched() is None
+
+
+def test_no_misuse_leaves_a_trace_recording_for_ever():
+    fe.trace().__enter__()  # and dropped
+    with fe.trace() as again:
+        again.__init__()
+    with fe.trace() as last:
+        tensor("x", [2, 2, 2])
+    assert last.calls
