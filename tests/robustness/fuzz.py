@@ -18,7 +18,8 @@ from tests.robustness.program import RULES, Program
 
 ROOT = Path(__file__).parents[2]
 STEPS = 150  # to a program
-STUCK_SECONDS = 60
+SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
+STUCK_SECONDS = 600 if SANITIZED else 60
 MEMORY_BYTES = 6 << 30
 _alive_at_exit = []
 
@@ -85,7 +86,7 @@ def child(driver, seed, calls):
     sys.unraisablehook = unraisable
     faulthandler.register(signal.SIGALRM, chain=True)
     warnings.simplefilter("ignore")
-    if "asan" not in os.environ.get("LD_PRELOAD", ""):  # the sanitizer maps terabytes
+    if not SANITIZED:  # the sanitizer maps terabytes
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     journal, tally = os.open("journal.py", os.O_WRONLY | os.O_CREAT | os.O_APPEND), Counter()
     {"machine": run_machine, "loop": run_loop}[driver](journal, tally, seed, calls)
