@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from _thread import RLock
+from contextlib import suppress
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
@@ -98,9 +99,7 @@ class Descriptor(Scripted):
             if self._finalized:
                 raise BadParamError(f"{self._label()} is already finalized")
             check(self._type, self._values)
-            if self._type in _ASK_ENGINES and (
-                hazard := hazard_in(_as_built(graph_of(self)).getOps())
-            ):
+            if self._type in _ASK_ENGINES and (hazard := _hazard_in(graph_of(self))):
                 raise NotSupportedError(f"{self._label()}: {hazard}")
             try:
                 with MODE_B_LOCK if self._type is TYPES["ENGINEHEUR"] else self._lock:
@@ -217,6 +216,15 @@ def _as_built(value: Any) -> Any:
             values = {key: tuple(map(_as_built, items)) for key, items in value._values.items()}
             value._built = twins.twin_of(value._type, values, value._native)
         return value._built
+
+
+def _hazard_in(graph: Any) -> str | None:
+    """Judge a graph by those of its operations that have twins. One in ATAN2 mode has none."""
+    operations = []
+    for operation in values_of(graph)[Attribute.CUDNN_ATTR_OPERATIONGRAPH_OPS]:
+        with suppress(cudnnException):
+            operations.append(_as_built(operation))
+    return hazard_in(operations)
 
 
 def _shown(value: Any) -> str:

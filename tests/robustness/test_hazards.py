@@ -84,3 +84,21 @@ def test_explain_is_sure_even_with_no_driver(graph):
     why = fe.explain(graph)
     assert why.supported is False
     assert any("this cuDNN" in reason for reason in why.reasons)
+
+
+@pytest.mark.cudnn(">=9.19")
+def test_a_scripted_graph_that_no_builder_could_make_still_reaches_the_heuristics(cudnn_target):
+    mode = script("POINTWISE", mode=fe.CUDNN_POINTWISE_ATAN2, math_prec=fe.CUDNN_DATA_FLOAT)
+    tensors = {f"{uid}desc": image(uid) for uid in "xby"}
+    operations = [script("OPERATION_POINTWISE", pw_descriptor=mode, **tensors)]
+    on_gpu = for_target(cudnn_target) if isinstance(cudnn_target, fe.Handle) else {}
+    graph = script("OPERATIONGRAPH", ops=operations, **on_gpu)
+    device = {} if on_gpu else for_target(cudnn_target)
+    heuristics = script("ENGINEHEUR", operation_graph=graph, mode=fe.CUDNN_HEUR_MODE_A, **device)
+    assert heuristics.get(fe.CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH) is graph
+
+
+def test_a_scripted_graph_is_kept_from_the_engines_too(graph):
+    scripted = script("OPERATIONGRAPH", ops=graph.getOps())
+    with pytest.raises(fe.NotSupportedError, match="this cuDNN"):
+        script("ENGINEHEUR", operation_graph=scripted, mode=fe.CUDNN_HEUR_MODE_A)
