@@ -114,10 +114,10 @@ def contents(value: object) -> Any:
 def uid_of(key: Any, where: str) -> int:
     """Read a tensor or a uid."""
 
+def _unpickle(text: str, profile: bytes | None) -> OperationGraph_v8:
+    """Stored pickles name this function, so it stays."""
+
 def graph_from(
     operations: Sequence[Operation_v8], target: object, flags: Collection[str] = (), /
 ) -> OperationGraph_v8:
-    """Build a graph, or raise. `target` may also be what another graph's `_target` holds."""
-
-def _unpickle(text: str, profile: bytes | None) -> OperationGraph_v8:
-    """Stored pickles name this function, so it stays."""
+    """Build a graph. `target` may also be what another graph's `_target` holds."""

@@ -254,20 +254,6 @@ cdef class OperationGraph_v8(BackendDescriptor):
         return True
 
 
-def graph_from(
-    operations: Sequence[Operation_v8], target: object, flags: Collection[str] = (), /
-) -> OperationGraph_v8:
-    """Build a graph, or raise. `target` may also be what another graph's `_target` holds."""
-    cdef OperationGraph_v8 graph = OperationGraph_v8.__new__(OperationGraph_v8)
-    graph._operations = tuple(operations)
-    for operation in graph._operations:
-        (<Operation_v8?>operation)._usable("a graph")
-    graph._target = target if type(target) is NativeHandle else read_target(target, "a graph")
-    graph._dynamic_shape, graph._override_shape = [flag in flags for flag in FLAGS]
-    graph._create(c.CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-    return graph
-
-
 def _unpickle(text: str, profile: bytes | None) -> OperationGraph_v8:
     """Stored pickles name this function, so it stays."""
     device = None if profile is None else DeviceProperties().deserialize(profile)
@@ -331,3 +317,13 @@ cdef class OperationGraphBuilder_v8(Builder):
 
 
 construct_quickly(OperationGraphBuilder_v8)
+
+
+def graph_from(
+    operations: Sequence[Operation_v8], target: object, flags: Collection[str] = (), /
+) -> OperationGraph_v8:
+    """Build a graph. `target` may also be what another graph's `_target` holds."""
+    cdef OperationGraphBuilder_v8 builder = OperationGraphBuilder_v8()
+    builder.target = target if type(target) is NativeHandle else read_target(target, "setHandle")
+    builder.dynamic_shape, builder.override_shape = [flag in flags for flag in FLAGS]
+    return builder.setOperationGraph(operations).build()

@@ -46,7 +46,7 @@ class Call:
 
     def __init__(self, device: int, stream: int) -> None:
         self.device, self.stream, self.context = device, stream, _context(device)
-        self.kept: list[Any] = []  # what owns memory that the queued work uses
+        self._scratch: list[Any] = []
 
     def handle(self) -> Handle:
         """Return this thread's handle, on the call's stream."""
@@ -69,5 +69,5 @@ class Call:
     def scratch(self, shape: Shape, dtype: str) -> Array:
         """Return memory that lasts for the work that this call queues."""
         owner, address = self.allocate(shape, dtype)
-        self.kept.append(owner)
+        self._scratch.append(owner)
         return Array(shape, dtype, address)

@@ -88,7 +88,6 @@ def test_with_nothing_to_plan_for_it_cannot_tell():
     assert "GPU" in why.reasons[0]
 
 
-@pytest.mark.cudnn(">=9.10.1")
 @pytest.mark.cudnn(">=9.4")
 def test_a_scripted_graph_is_explained_with_its_flags():
     graph = script("OPERATIONGRAPH", ops=[scripted_convolution()], is_dynamic_shape_enabled=True)
@@ -97,6 +96,7 @@ def test_a_scripted_graph_is_explained_with_its_flags():
     assert "IS_DYNAMIC_SHAPE_ENABLED" in str(recorded)
 
 
+@pytest.mark.cudnn(">=9.10.1")
 def test_descriptors_are_explained_too(cudnn_target):
     operation = scripted_convolution()
     assert fe.explain([operation], cudnn_target).supported

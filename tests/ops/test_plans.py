@@ -13,6 +13,7 @@ def test_two_windows_of_few_heights_cover_any_rows(bits, repeated, plans_needed)
         assert set(covered) == set(range(rows))
         assert len(covered) <= rows * (1 + repeated)
         heights.update(height for _, height in windows)
+    assert all(len(f"{height:b}".rstrip("0")) <= bits for height in heights)
     assert len(heights) == plans_needed
 
 

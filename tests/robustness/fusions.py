@@ -17,7 +17,8 @@ _TYPES = [f"CUDNN_DATA_{name}" for name in ("FLOAT", "HALF", "BFLOAT16", "FP8_E4
 
 
 def _row_norms(mode):
-    row, column = ([tensor(uid, dims) for uid in uids] for dims, uids in _PARAMETERS)
+    row = [tensor(uid, [1, 128, 1, 1]) for uid in (1, 2, 3)]
+    column = [tensor(uid, [64, 1, 1, 1]) for uid in (4, 5)]
     shared = {"setNormalizationMode": mode, "setxDesc": image("x", _ROWS)}
     if mode is fe.NormMode_t.RMS_NORM:
         shared |= {"setSavedMeanAndInvVar": None, "setSavedInvVar": column[1]}
@@ -32,9 +33,6 @@ def _row_norms(mode):
     yield operation("NORM_FORWARD", **forward | inference)
     backward = {"setdyDesc": image("Y", _ROWS), "setdxDesc": image("X", _ROWS), "setScale": row[0]}
     yield operation("NORM_BACKWARD", **shared, **backward, setDScaleAndDBias=tuple(row[1:]))
-
-
-_PARAMETERS = [([1, 128, 1, 1], (1, 2, 3)), ([64, 1, 1, 1], (4, 5))]
 
 
 def _pointwise(mode):

@@ -18,7 +18,8 @@ def test_no_sequence_of_calls_crashes(tmp_path):
 
 
 def test_the_fuzzer_knows_the_parameters_of_every_builder_method():
-    builders = [kind for path, kind in surface.public().items() if "Builder" in path]
+    # One is listed under the name that C++ misspells, EngineHeuristicsBuilde.
+    builders = [kind for path, kind in surface.public().items() if "Builde" in path]
     methods = [(kind, name) for kind in builders for name in surface.members(kind)]
     assert (fe.TensorBuilder, "setDim") in methods
     unknown = [each for each in methods if surface.method_signature(*each) is None]

@@ -166,3 +166,11 @@ def test_junk_anywhere_gives_a_graph_or_our_error(junk):
             refused += 1
         holder[key] = before
     assert refused > 10
+
+
+@pytest.mark.cudnn(">=9", reason="a graph needs a handle")
+def test_a_loaded_graph_is_logged_like_any_other(caplog):
+    text = conv_graph().to_json()
+    with caplog.at_level("DEBUG", "cudnnfe"):
+        fe.OperationGraph.from_json(text)
+    assert "graph ConvFwd_ with 1 operations" in caplog.text
