@@ -1,10 +1,12 @@
-"""Fusions that cuDNN finalizes as a graph, and that its engines must then never be asked about."""
+"""Graphs that cuDNN finalizes, and that its engines must then never be asked about."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ..backend.cuda import device_count
 from ..backend.frontend_enums import NormMode_t
 from ..backend.library import cudnnGetVersion
+from ..backend.versions import NEEDS
 from .operation import Operation_v8
 
 Operations = Sequence[Operation_v8]
@@ -63,6 +65,8 @@ _HAZARDS = (
 
 def hazard_in(operations: Operations) -> str | None:
     """Say why the loaded cuDNN's engines must not see a graph, or return None."""
+    if cudnnGetVersion() < NEEDS["CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR"] and not device_count():
+        return "this cuDNN takes no profile, and its engines can crash with no GPU"
     for hazard in _HAZARDS if len(operations) > 1 else ():
         if hazard.until is None or cudnnGetVersion() < hazard.until:
             suspects = (each for each in operations if each._kind.name == hazard.kind)

@@ -102,3 +102,13 @@ def test_a_scripted_graph_is_kept_from_the_engines_too(graph):
     scripted = script("OPERATIONGRAPH", ops=graph.getOps())
     with pytest.raises(fe.NotSupportedError, match="this cuDNN"):
         script("ENGINEHEUR", operation_graph=scripted, mode=fe.CUDNN_HEUR_MODE_A)
+
+
+@pytest.mark.cudnn(">=9,<9.10.1")
+@pytest.mark.skipif(fe.device_count() > 0, reason="is about machines with no GPU")
+def test_with_neither_gpu_nor_profiles_no_engine_is_asked():
+    graph = graph_of(operation("CONVOLUTION_FORWARD"))
+    fallback = fe.EngineFallbackListBuilder().setOperationGraph(graph).build()
+    assert fallback.getFallbackList() == []
+    with pytest.raises(fe.NotSupportedError, match="can crash with no GPU"):
+        fe.EngineBuilder().setOperationGraph(graph).setGlobalEngineIdx(0).build()
