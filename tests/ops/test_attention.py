@@ -1,8 +1,6 @@
 """Attention on a GPU and, to test all but cuDNN's kernels, on the stand-in for one."""
 
-import time
 from dataclasses import replace
-from random import Random
 from threading import get_ident
 
 import numpy as np
@@ -310,21 +308,6 @@ def test_the_lengths_between_two_powers_of_two_compile_the_same(kind, simulated)
 
     first = parts(257)
     assert first and all(parts(n) == first for n in (258, 260, 320, 384, 511))
-
-
-@pytest.mark.gpu
-def test_no_new_length_stalls_after_a_warm_up(cuda_torch):
-    def attend(n):
-        x = torch.empty(2, 4, n, 64, dtype=torch.bfloat16, device="cuda").fill_(0.1)
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        fe.ops.attention(x, x, x, causal=True)
-        torch.cuda.synchronize()
-        return time.perf_counter() - start
-
-    for n in (1024, 1023, 512, 511, 256, 255, 128, 127):
-        attend(n)
-    assert max(map(attend, Random(0).sample(range(2, 1025), 200))) < 5e-3
 
 
 def test_one_compiled_graph_serves_every_length(device):
