@@ -50,6 +50,11 @@ class Case:
         return self.lengths or self.packed or bool(self.page)
 
     @property
+    def trains_bias(self) -> bool:
+        """Whether there is a bias whose gradient cuDNN can give."""
+        return bool(self.bias) and not self.soft_cap
+
+    @property
     def scores(self) -> tuple[int, int, int, int]:
         """The shape of the scores."""
         return self.batch, self.heads, self.queries, self.keys
@@ -229,7 +234,8 @@ def by_cudnnfe(
         made = torch.tensor(x, dtype=dtype, device=device)
         if case.seed % 2 and name != "bias" and not case.packed:
             made = made.transpose(1, 2).contiguous().transpose(1, 2)
-        return made.requires_grad_(backward and name != "do" and not case.page)
+        fixed = name == "do" or case.page or (name == "bias" and not case.trains_bias)
+        return made.requires_grad_(backward and not fixed)
 
     given = {name: tensor(name, x) for name, x in as_given(case, arrays).items()}
     do, options = given.pop("do"), case.options

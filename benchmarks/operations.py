@@ -168,18 +168,19 @@ def _routes(torch: Any) -> Iterator[Figure]:
     def norm(*_: object) -> Any:
         return fe.ops.layer_norm(x, LARGE[1], weight, bias)
 
-    def figure(title: str) -> Figure:
+    def figure(title: str, target: float | None = None) -> Figure:
         routines.routine_for.cache_clear()
         norm()
         timed = compare_on_gpu(norm, partial(y.copy_, x), torch, ROUNDS, CALLS_PER_ROUND)
         group = f"layer_norm {list(LARGE)} forward, GPU time"
-        return Figure(group, title, "µs", against="a copy", target=1.1, **timed._asdict())
+        return Figure(group, title, "µs", against="a copy", target=target, **timed._asdict())
 
-    yield figure("cuDNN's first choice")
-    with patch.object(norm_steps, "LEAST_WINDOW", 2**62):
-        yield figure("our kernel, which is for smaller arrays")
-    fe.ops.warm_up(norm, [None], tune=True)
-    yield figure("after a tuned warm-up")
+    yield figure("as it runs, on our kernel", 1.1)
+    with patch.object(norm_steps, "SLOW_FROM", 2**62):
+        yield figure("cuDNN's first choice")
+        fe.ops.warm_up(norm, [None], tune=True)
+        yield figure("cuDNN's fastest")
+    routines.routine_for.cache_clear()
 
 
 def _under_jit(torch: Any) -> Iterator[Figure]:

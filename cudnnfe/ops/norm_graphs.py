@@ -16,7 +16,6 @@ ACTIVATIONS = {
     "swish": "swish",
 }
 USUAL_EPS = 2.0**-23, 1e-5  # PyTorch's, for RMS norm and for layer norm
-_STATISTICS: dict[str, Any] = {"dtype": DATA_TYPES[FLOAT], "alignment": 4}  # from any row on
 
 
 class Form(NamedTuple):
@@ -70,7 +69,7 @@ def forward(form: Form, rows: int, saves: bool) -> Sketch:
         y, mean, inverse, *_ = s.norm_training(s.mode, x, weight, bias, epsilon=epsilon)
         for name, each in {"mean": mean, "inverse": inverse}.items():
             if each is not None:
-                s.output(name, each, **_STATISTICS)
+                s.output(name, each, DATA_TYPES[FLOAT], alignment=4)  # from any row on
     else:
         y = (s.layer_norm if form.centered else s.rms_norm)(x, weight, bias, epsilon=epsilon)
     method = ACTIVATIONS[form.activation]
@@ -82,8 +81,8 @@ def backward(form: Form, rows: int, sums: str) -> Sketch:
     """Write its gradients. Those of the parameters have the type `sums`."""
     s = _Matrices(form, rows)
     x, dy, weight = s.total(), s.matrix("dy", form.dy), s.matrix("weight", form.weight, 1)
-    inverse = s.input("inverse", [rows, 1, 1, 1], **_STATISTICS)
-    mean = s.input("mean", [rows, 1, 1, 1], **_STATISTICS) if form.centered else None
+    inverse = s.input("inverse", [rows, 1, 1, 1], DATA_TYPES[FLOAT])
+    mean = s.input("mean", [rows, 1, 1, 1], DATA_TYPES[FLOAT]) if form.centered else None
     if method := ACTIVATIONS[form.activation]:
         z = (x if mean is None else x - mean) * inverse * weight
         z = z + s.matrix("bias", form.bias, 1) if form.bias else z

@@ -17,6 +17,7 @@ from .steps import C_TYPES, Recipe, Source, Steps
 
 # In elements: the least and the most of a window, and the widest row that the kernel can hold.
 LEAST_WINDOW, MOST_WINDOW, WIDEST = 1 << 22, 1 << 30, 8192
+SLOW_FROM = 4096  # the width from which cuDNN's first choice for a plain layer norm is the slower
 _THREADS, _WARP, _PER_THREAD = 256, 32, 16
 _RESIDENT_THREADS = 512  # of the backward kernel, on one multiprocessor
 _SUMS_WIDTH, _SUMS_THREADS = 32, 512  # as in norm_sums.cu
@@ -83,6 +84,10 @@ class _Call:
         for sample in range(self.samples):
             for first, height in windows(self.rows, form.columns):
                 arrays = self.from_row(first, sample) | stand_ins
+                for name in _STATISTICS if form.dy else ():  # a backward wants them aligned
+                    if (x := arrays[name]) and x.offset % ALIGNMENT:
+                        aligned = self.steps.scratch((height,), FLOAT)
+                        arrays[name] = self.steps.copy(x.at(0, height), aligned)
                 starts = (x.offset for name, x in arrays.items() if x and name not in _STATISTICS)
                 yield form._replace(aligned=gcd(ALIGNMENT, *starts) == ALIGNMENT), height, arrays
 
@@ -123,7 +128,8 @@ def forward(
     call = _Call(steps, form, prod(x.shape[:mapped]), **arrays)
     call.with_statistics(statistics)
     shown = [Recipe(norm_graphs.forward, (call.whole(), call.rows, bool(statistics)))]
-    if done := call.covered(by_kernel=False):
+    plain = centered and not residual and activation == "identity"
+    if done := call.covered(by_kernel=plain and form.columns >= SLOW_FROM):
         shown = []
         for planned, height, arrays in call.windows():
             key, values = (planned, height, bool(statistics)), arrays | {"epsilon": eps}

@@ -19,6 +19,7 @@ from ..operations.graph import build_graph
 from ..planning.asking import ask
 from ..planning.faults import faults_for
 from ..planning.plans import build_plan
+from ..quirks.strides import ignores_alignment
 from ..sketch.file_writer import digest
 from ..tuning.autotune import autotune
 
@@ -58,7 +59,7 @@ class Parts:
         return None
 
     def _offered(self, key: str, graph: Graph) -> str | None:
-        if key in self._saved and self._saved[key] is None:
+        if (key in self._saved and self._saved[key] is None) or ignores_alignment(graph):
             return None
         answer = ask(graph, self.target)
         self.faults[key] = answer.faults

@@ -18,6 +18,7 @@ from ..kinds.rng import Rng
 from ..model.node import Graph, Node, Product
 from ..model.numeric import FP8
 from ..model.tensor import Tensor
+from ..sketch.attention.pattern import Roles, is_attention
 
 FEW_OPERATIONS = 8  # a graph of no more, with tensors under 2**31 elements, is safe to finalize
 HANGS_UNTIL = 90500  # before this version, some small pointwise graphs are not
@@ -163,7 +164,17 @@ def _with_a_bias_in_fp8(matmul: Matmul, graph: Graph) -> bool:
     return any(not add.b.virtual and add.b.dims[-1] > 1 and leads_to_a_matmul(add) for add in adds)
 
 
+def _with_spaced_features(matmul: Matmul, graph: Graph) -> bool:
+    return is_attention(graph.nodes) and Roles(graph).has_spaced_features
+
+
 _HAZARDS = (
+    _Hazard(
+        Matmul,
+        _with_spaced_features,
+        "crashes on attention whose features are not dense: give their axis a stride of 1",
+        92900,
+    ),
     _Hazard(Matmul, _with_a_bias_in_fp8, "can crash on attention in FP8 with a bias", 92900),
     _Hazard(Convolution, _on_both_sides, "crashes on a convolution between two concats"),
     _Hazard(Concat, _with_a_filter_gradient, "crashes on a concat fused with a filter gradient"),

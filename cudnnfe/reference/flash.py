@@ -1,18 +1,21 @@
-"""Attention that is written as ordinary operations, where a row may have every key masked.
+"""Attention that is written as ordinary operations, as the engines that fuse it compute it.
 
-Taken one by one, the operations give NaN there. The engines that fuse them give zeros.
+Taken one by one, the operations give NaN for a row with every key masked, and the engines give
+zeros. They also round to q's type in places where the graph does not.
 """
 
-from collections.abc import Sequence
+from math import sqrt
+from typing import Any
 
 from ..abi import enums as c
 from ..kinds.matmul import Matmul
 from ..kinds.pointwise import Pointwise
-from ..model.node import Node
-from ..model.numeric import FP8, Values, np
+from ..kinds.reduction import Reduction
+from ..model.node import Graph, Node
+from ..model.numeric import Values, limits, np, unit_roundoff
+from ..sketch.attention.pattern import Roles, is_attention
 
-_FUSED_TYPES = (c.CUDNN_DATA_HALF, c.CUDNN_DATA_BFLOAT16, *FP8)
-_FORWARD_MATMULS, _BACKWARD_MATMULS = 2, 5
+_SMALLEST_SCALE = 1 / 16  # that of the widest heads
 
 
 class _OfScores(Pointwise):
@@ -24,18 +27,9 @@ class _OfScores(Pointwise):
         return {"y": np.where((x == empty) & (values["b"] == x), x, super().compute(values)["y"])}
 
 
-def _is_flash(nodes: Sequence[Node]) -> bool:
-    matmuls = [node for node in nodes if isinstance(node, Matmul)]
-    modes = {node.mode for node in nodes if isinstance(node, Pointwise)}
-    # The forward engines know a softmax by the logarithm in its statistics.
-    wanted = _FORWARD_MATMULS if "LOG" in modes else _BACKWARD_MATMULS
-    fit = all(node.c._rank == 4 and node.b.dtype in _FUSED_TYPES for node in matmuls[:1])
-    return len(matmuls) == wanted and fit and {"SUB", "EXP"} <= modes
-
-
 def as_fused(nodes: list[Node]) -> list[Node]:
-    """Return operations, in running order, that treat such rows as those engines do."""
-    if not _is_flash(nodes):
+    """Return operations, in running order, that treat masked rows as those engines do."""
+    if not is_attention(nodes):
         return nodes
     return [
         _OfScores(**node.ports)
@@ -43,3 +37,31 @@ def as_fused(nodes: list[Node]) -> list[Node]:
         else node
         for node in nodes
     ]
+
+
+def narrowed(nodes: list[Node]) -> dict[Node, c.cudnnDataType_t]:
+    """Find the operations whose first input those engines round, with the type."""
+    if not is_attention(nodes):
+        return {}
+    roles = Roles(graph := Graph(tuple(nodes)))
+    terms = {node.y.uid for node in roles.on_scores if node.tag == "EXP"}
+    weights = (node for node in roles.on_scores if node.tag == "DIV" and node.x.uid in terms)
+    sums = (node for node in roles.on_scores if isinstance(node, Reduction) and not node.y.virtual)
+    products = (x for x in graph.nodes if isinstance(x, Matmul) and x not in roles.first)
+    return dict.fromkeys((*weights, *sums, *products), roles.first[0].b.dtype)
+
+
+def narrowing_error(node: Any, values: Values, dtype: c.cudnnDataType_t) -> tuple[str, Any]:
+    """Return the port of such an input, and the error in it that stands for the rounding."""
+    if isinstance(node, Matmul):  # whose tolerance has the rounding already, but not the overflow
+        return "a", np.where(abs(values["a"]) > float(limits(dtype).max), np.inf, 0)
+    size, roundoff = abs(values["x"]), unit_roundoff(dtype)
+    if isinstance(node, Pointwise):
+        # The weights are rounded before they are divided by their sum, and not after. Half a step
+        # of the quotient is in the margin anyway, and that is at least the other half of this.
+        return "x", roundoff / 2 * size
+    if node.operator != "ADD":
+        return "x", 0
+    # The bias's gradient is rounded with the scale and again without, and is added up in its type.
+    least = float(limits(dtype).smallest_normal) / _SMALLEST_SCALE
+    return "x", roundoff * np.maximum(size, least) * 2 * (1 + sqrt(node.x._size / node.y._size))

@@ -20,7 +20,9 @@ from ..kinds.pointwise import Pointwise
 from ..kinds.reduction import SELECTING, Reduction
 from ..model.node import Move, Node, Product
 from ..model.numeric import Array, Values, dtype_of, limits, rounded, saturated, unit_roundoff
+from ..sketch.attention.pattern import is_attention
 from .evaluation import Schedule, computed
+from .flash import narrowed, narrowing_error
 from .roundoff import finite_size, mixes_neighbours, pointwise_input, pointwise_output, sum_input
 
 _SPREADS = 4  # the margin of a sum, in standard deviations of the random change
@@ -48,11 +50,13 @@ class Estimate(NamedTuple):
         with np.errstate(all="ignore"):
             return _change(other, self.value)
 
+    def moved(self, error: Any) -> "Estimate":
+        """Add an absolute error."""
+        return self._replace(margin=self.margin + error)
+
     def widened(self, relative: float) -> "Estimate":
         """Add a relative error."""
-        if not relative:
-            return self
-        return self._replace(margin=self.margin + relative * finite_size(self.value))
+        return self.moved(relative * finite_size(self.value)) if relative else self
 
 
 def _change(moved: Array, value: Array) -> Array:
@@ -172,10 +176,10 @@ def _through_product(
         lean = abs(times({name: nearest - finite[name]})) + abs(times({name: rest}))
         # Where a few terms dominate, the worst case is the smaller bound.
         margin += np.minimum(_SPREADS * np.sqrt(variance) + lean, times({name: own, other: reach}))
-    if node.blended:  # some engines store the product, and blend it in a second pass
-        roundoff = unit_roundoff(node.writes[output].dtype)
+    alpha, roundoff = node.ports.get("alpha", 1), unit_roundoff(node.writes[output].dtype)
+    if node.blended or alpha != 1:  # some engines store the product, and scale it in a second pass
         margin += roundoff * (abs(exact) + margin)
-    margin = abs(node.ports.get("alpha", 1)) * margin
+    margin = abs(alpha) * margin
     if node.blended:  # and some store beta times the old values, and add to that
         arithmetic = min(roundoff, unit_roundoff(c.CUDNN_DATA_FLOAT))
         margin += (roundoff + arithmetic) * finite_size(node.ports["beta"] * values["old"])
@@ -260,6 +264,23 @@ def _in_type(estimate: Estimate, data_type: c.cudnnDataType_t) -> Estimate:
     return Estimate(value, margin, estimate.least)
 
 
+def _shared_rounding(schedule: Schedule, sources: dict[int, Array]) -> dict[Node, Array]:
+    """Compute the sums of products as they come out if each tensor is rounded to its type.
+
+    A factor's rounding moves a whole row or column of the product, so those errors add up.
+    """
+    nodes = schedule.nodes
+    first = next((place for place, x in enumerate(nodes) if isinstance(x, Product)), 0)
+    sums = [x for x in nodes[first:] if isinstance(x, Reduction) and x.operator == "ADD"]
+    if not first or not sums or is_attention(nodes):
+        return {}
+    known = dict(sources)
+    for node in nodes[: nodes.index(sums[-1]) + 1]:
+        results = computed(node, {name: known[t.uid] for name, t in node.needs.items()})
+        known |= {t.uid: rounded(results[name], t.dtype) for name, t in node.writes.items()}
+    return {node: known[node.y.uid] for node in sums}
+
+
 def estimate(
     schedule: Schedule, inputs: Mapping[Any, Any], notes: Collection[int] = ()
 ) -> dict[int, Estimate]:
@@ -267,17 +288,26 @@ def estimate(
 
     An element that cuDNN leaves undefined has an infinite margin.
     """
-    known = {uid: Estimate(value, 0) for uid, value in schedule.read_sources(inputs).items()}
+    sources, narrow = schedule.read_sources(inputs), narrowed(schedule.nodes)
+    known = {uid: Estimate(value, 0) for uid, value in sources.items()}
     with np.errstate(all="ignore"):
+        sums = _shared_rounding(schedule, sources)
+        del sources
         for node in schedule.nodes:
             given = {name: known[tensor.uid] for name, tensor in node.needs.items()}
+            values = {name: each.value for name, each in given.items()}
+            if node in narrow:
+                port, error = narrowing_error(node, values, narrow[node])
+                given[port] = given[port].moved(error)
             if isinstance(node, Pointwise):
                 results = _through_pointwise(node, given)
             elif isinstance(node, Product):
                 results = _through_product(node, given, notes)
             else:
                 results = _through_sums(node, given, notes)
-            defined = node.defined({name: each.value for name, each in given.items()})
+            if node in sums:
+                results["y"] = results["y"].moved(results["y"].distance(sums[node]))
+            defined = node.defined(values)
             for name, tensor in node.writes.items():
                 found = _in_type(results[name], tensor.dtype)
                 if name in defined:

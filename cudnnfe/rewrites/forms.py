@@ -304,7 +304,7 @@ def norm_of_rows(group: Graph, first: Any) -> Ways:
         dtype = FLOAT if port in ("mean", "inv_variance") else dtype
         return Want([*groups, (), ()], _NHWC, () if port else covering(dims, space, groups), dtype)
 
-    for effort in Effort.LAYOUT, Effort.WIDENED:
+    for effort in Effort:
         yield staged(group, want, effort)
 
 

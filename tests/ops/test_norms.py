@@ -170,7 +170,8 @@ def test_row_counts_change_from_call_to_call(columns, counts, cuda_torch):
         check("layer_norm", dy[:rows], {"x": x[:rows], **parameters})
 
 
-def test_more_elements_than_an_int_counts(cuda_torch):
+@pytest.mark.parametrize("route", ["kernel", "cudnn"], indirect=True)
+def test_more_elements_than_an_int_counts(cuda_torch, route):
     x = torch.zeros(1_049_600, 4096, dtype=torch.bfloat16, device="cuda")
     rows = [0, 2**18, 2**20 - 1, 2**20, -1]
     x[rows] = maker(x.dtype)(len(rows), 4096)
@@ -178,7 +179,8 @@ def test_more_elements_than_an_int_counts(cuda_torch):
     oracle.assert_close(y[rows], oracle.layer_norm(x[rows].double(), [4096]), x.dtype)
 
 
-def test_cudnn_has_an_engine_for_each_window_of_such_an_array(simulated):
+def test_cudnn_has_an_engine_for_each_window_of_such_an_array(simulated, monkeypatch):
+    monkeypatch.setattr(norm_steps, "SLOW_FROM", 2**62)
     x = Spec((1_049_600, 4096), "bfloat16")
     options = (4096,), 1e-5, "identity", 0
     routine = routines.Routine(norms.LAYER.plain, [x, None, None, None], options, -1).link()

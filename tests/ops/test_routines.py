@@ -86,8 +86,9 @@ def test_a_tuned_warm_up_is_used_and_stored(cuda_torch):
     x, weight = maker(torch.bfloat16)(4096, 1024), maker(torch.bfloat16)(1024)
     fe.ops.warm_up(lambda rows: fe.ops.rms_norm(x[:rows], 1024, weight), [4096], tune=True)
     fe.ops.rms_norm(x, 1024, weight)
-    (graph,) = fe.ops.last_graphs()
-    assert store.current()._program(graph._plain, graph._target, "tuned")
+    routine = routines.this_thread.routine
+    ((make, arguments),) = routine.steps.shown
+    assert store.current()._program(make(*arguments)._plain, routine.device.native, "tuned")
     check("rms_norm", x, {"x": x, "normalized_shape": [1024], "weight": weight})
 
 

@@ -44,7 +44,7 @@ def test_huge_logits(name, dtype, axis, device, shapes):
 @pytest.mark.parametrize("kept", ["first", "last"])
 def test_masks(name, axis, kept, device, shapes):
     random = maker(torch.float16, device)
-    for shape in shapes:
+    for shape in (each for each in shapes if each[axis] > 2):
         x = random(*shape)
         x.narrow(axis, 2 if kept == "first" else 0, shape[axis] - 2).fill_(-math.inf)
         check(name, random(*shape), {"x": x, "axis": axis})

@@ -121,6 +121,27 @@ def test_the_old_values_may_be_scaled_and_rounded_before_the_product_is_added():
     assert 0 < expected.distance(np.array(scaled - 0.75)) <= expected.margin < 2**-6
 
 
+def test_a_product_may_be_rounded_before_alpha_scales_it():
+    s, near_1 = fe.Sketch(), 1 + 2**-7
+    x, w, y = (s.input(name, [1, 1, 1, 1], Type.BFLOAT16) for name in "xwy")
+    add(s, "CONVOLUTION_FORWARD", x=x, w=w, y=y, conv=geometry(), alpha=1.5)
+    expected = estimated(s, {x: 1.5, w: near_1}, y)
+    twice = 2.28125  # 1.5 * near_1 goes up to 1.515625, and 1.5 times that goes up again
+    assert 2**-7 < expected.distance(np.array(twice)) <= expected.margin < 2**-5
+
+
+def test_a_factors_rounding_adds_up_over_the_rows_of_a_product():
+    s = fe.Sketch()
+    a, b = s.input("a", [1, 4096, 1], HALF), s.input("b", [1, 1, 1])
+    signs = s.input("signs", [1, 4096, 1])  # so that the terms lean no way
+    total = s.output("total", s.sum(a @ s.cast(b * 1.0, HALF) + signs, 1), FLOAT)
+    inputs = {a: np.ones(4096), b: 1 + 0.9 * 2**-11, signs: np.resize([4.0, -4.0], 4096)}
+    expected = estimated(
+        s, complete(schedule_of(s), {}, 0) | {t.uid: x for t, x in inputs.items()}, total
+    )
+    assert 1 < expected.distance(np.array(4096.0)) <= expected.margin < 4
+
+
 def test_alike_values_round_the_same_way_throughout_a_sum():
     s = fe.Sketch()
     x, b = s.input("x", [1, 1, 4096]), s.input("b", [1, 4096, 1], HALF)

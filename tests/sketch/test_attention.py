@@ -60,7 +60,7 @@ def written(case, backward=False, dtype=HALF, stats="stats", **more):
     q, k, v = map(matrices, "qkv")
     if backward:
         given = matrices("do"), q, k, v, matrices("o", "do"), s.input(stats, [*q.dims[:3], 1])
-        gradients = s.attention_backward(*given, bias_gradient=bool(case.bias), **options)
+        gradients = s.attention_backward(*given, bias_gradient=case.trains_bias, **options)
         results = dict(zip(("dq", "dk", "dv", "dbias"), gradients, strict=False))
     else:
         results = {"o": s.attention(q, k, v, stats=stats, **options)}
@@ -309,3 +309,8 @@ def test_verify_has_a_tolerance_for_every_element_under_a_window(backward, versi
 def test_the_engine_agrees_with_the_reference(case, backward):
     case, handle = replace(case, queries=100, keys=256, width=64, value_width=64), fe.Handle()
     assert fe.testing.verify(fe.build_plan(written(case, backward), handle), handle).passed
+
+
+def test_a_bias_has_no_gradient_under_a_soft_cap():
+    with pytest.raises(fe.NotSupportedError, match="bias_gradient with soft_cap"):
+        written(Case(bias="qk"), backward=True, soft_cap=2.0)

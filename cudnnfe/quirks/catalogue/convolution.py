@@ -125,7 +125,7 @@ def filter_gradient_with_uneven_padding(g: Suspect) -> bool:
     return _uneven(g)
 
 
-@fault(ConvolutionBackwardFilter, 37, 47)
+@fault(ConvolutionBackwardFilter, 37, 47, 62)
 def filter_gradient_summed_in_16_bits(g: Suspect) -> bool:
     """A 16-bit filter gradient is summed in its own type, whatever the compute type, with no note.
 

@@ -11,6 +11,7 @@ from ...model.numeric import np
 from ...model.tensor import Tensor
 from ...sketch.editing import with_tensors
 from ..fault import Suspect, fault, is_dense
+from ..uncompiled import chained_factors
 
 _TILE = 128  # the most terms that an engine takes at a time
 
@@ -147,6 +148,15 @@ def matmul_of_four_bit_integers(g: Suspect) -> bool:
     """
     unsigned = any(each.dtype is c.CUDNN_DATA_UINT4 for each in g.stored)
     return unsigned or any(ELEMENTS[each.dtype].bits == 4 for each in g.operands(g.before))
+
+
+@fault(Matmul, 4)
+def matmul_of_a_matmul(g: Suspect) -> bool:
+    """A matmul of three axes that reads another's result in 16 bits gives wrong numbers.
+
+    Store the first product, and run the two apart.
+    """
+    return any(t._rank == 3 and ELEMENTS[t.dtype].bits == 16 for t in chained_factors(g.graph))
 
 
 @fault(Experts)

@@ -78,6 +78,8 @@ def _backward(p: Problem, given: tuple[Tensor, ...], dbias: bool, version: int) 
         yield f"stats with strides {list(stats.strides)}: make them row-major"
     if dbias and p.bias and p.bias.dims[2:] != p.scores[2:]:
         yield f"bias_gradient for {p.bias}: give the bias every query and every key"
+    if dbias and p.how.soft_cap:
+        yield "bias_gradient with soft_cap, which it gets wrong: do without one of the two"
     if p.scores[2:] == (1, 1):
         yield "one query and one key: add a second key, and leave it out of seq_len_kv"
     # The kernel fills its last tile with zeros, and exp(0 - stats) overflows if all scores are low.
