@@ -14,7 +14,7 @@ from ..kinds.reduction import Reduction
 from ..model.node import Graph, Node
 from ..model.tensor import Tensor
 from ..rewrites.cutting import cut, with_memory
-from ..rewrites.entering import as_views, on_views, with_softmaxes
+from ..rewrites.entering import entered
 from ..rewrites.forms import Form, as_it_is, is_call, ways_for
 from ..rewrites.formulas import FORMULAS
 from ..rewrites.simplifying import SIMPLIFICATIONS
@@ -196,5 +196,5 @@ class _Lowering:
 
 def lowered(graph: Graph, runs: Judge) -> list[Lowered]:
     """Turn a valid graph that is not one step into several, or raise NotSupportedError."""
-    nodes = on_views(with_softmaxes(as_views(graph)))
+    nodes = entered(graph)
     return _Lowering(graph, nodes, runs).steps(nodes)

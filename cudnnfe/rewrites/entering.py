@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..abi import enums as c
+from ..abi.dtypes import is_whole
+from ..kinds.paged_cache import PagedCacheLoad
 from ..kinds.pointwise import TRUTHS, Pointwise
 from ..kinds.reduction import Reduction
 from ..kinds.reshape import Reshape
@@ -11,7 +13,9 @@ from ..kinds.slice import Slice
 from ..kinds.transpose import Transpose
 from ..model.layout import packed_strides, span
 from ..model.node import Graph, Node
+from ..model.numeric import limits
 from ..model.tensor import Tensor
+from ..sketch.attention.pattern import is_attention
 from ..sketch.checks import running_order
 from ..sketch.editing import with_tensors
 from .formula import EXACT_IN_FLOAT, Formula
@@ -32,8 +36,33 @@ from .views import (
 
 
 def as_views(graph: Graph) -> Graph:
-    """Make each tensor the view of a buffer of its own."""
-    return with_tensors(graph, lambda each: {"buffer": each.uid}, View)
+    """Make each tensor the view of a buffer of its own.
+
+    Attention's backward keeps sums in its kernel's order, and reads them back. Any order does.
+    """
+
+    def fields(tensor: Tensor) -> dict[str, Any]:
+        own = tensor._reordering is c.CUDNN_TENSOR_REORDERING_F16x16 and tensor.dtype is FLOAT
+        passing = own and tensor.uid in graph.writers and graph.readers[tensor.uid]
+        plain = {"_reordering": c.CUDNN_TENSOR_REORDERING_NONE} if passing else {}
+        return {"buffer": tensor.uid, **plain}
+
+    return with_tensors(graph, fields, View)
+
+
+def with_empty_rows(graph: Graph) -> Graph:
+    """Make attention give zeros for a row with every key masked, as the engines that fuse it do."""
+    if not is_attention(graph.nodes):
+        return graph
+    f, info = Formula(), limits(FLOAT)
+    nodes: Any = graph.nodes
+    for node in nodes:
+        if node.tag == "SUB" and not is_whole(node.b.dtype):  # so -inf stays what it is
+            node = node.replace(b=f.max(node.b, float(info.min)))
+        elif node.tag == "DIV" and isinstance(graph.writers.get(node.b.uid), Reduction):
+            node = node.replace(b=f.max(node.b, float(info.smallest_normal)))
+        f.nodes.append(node)
+    return Graph(tuple(f.nodes), graph.flags)
 
 
 def _maker(graph: Graph, tensor: Tensor, name: str, kind: type[Node] = Pointwise) -> Any:
@@ -117,6 +146,7 @@ def on_views(nodes: list[Node]) -> list[Node]:
     What passes between operations is laid out as their inputs are, and truths pass as FLOAT.
     """
     fixed = {each.uid for node in nodes if _is_view(node) for each in node.tensors.values()}
+    fixed |= {node.y.uid for node in nodes if isinstance(node, PagedCacheLoad)}  # keys, or values
     f = Formula()
     views: dict[int, View] = {}
     for given in nodes:
@@ -141,3 +171,8 @@ def on_views(nodes: list[Node]) -> list[Node]:
                 node = node.replace(**{port: views[y.uid]})
         f.nodes.append(node)
     return f.nodes
+
+
+def entered(graph: Graph) -> list[Node]:
+    """Do all of that to a valid graph."""
+    return on_views(with_softmaxes(with_empty_rows(as_views(graph))))

@@ -110,6 +110,11 @@ def doubles(f: Formula, node: Pointwise) -> None:
     if mode.startswith("CMP") and all(ELEMENTS[t.dtype].bits <= 32 for t in (x, b)):
         difference, f.compute = x - b, FLOAT  # which is exact, and keeps its sign in FLOAT
         value = f.pointwise(settings.mode, difference, 0)
+    elif mode.startswith("CMP"):  # equal infinities have no difference, and are equal in FLOAT
+        difference, f.compute = f.copied((x - b) * 2.0**1000, dtype=FLOAT), FLOAT
+        narrow = (f.copied(each, dtype=FLOAT) for each in (x, b))
+        ways = f.pointwise(settings.mode, difference, 0), f.pointwise(settings.mode, *narrow)
+        value = f.binary_select(*ways, f.cmp_eq(difference, difference))
     elif mode in ("NEG", "ABS", "SUB", "ADD_SQUARE"):
         other = b * b if mode == "ADD_SQUARE" else (b or x) * -1
         value = other if mode == "NEG" else f.max(x, other) if mode == "ABS" else x + other

@@ -56,7 +56,7 @@ def test_row_counts_share_their_kernels_and_their_windows(compiled):
     for rows in range(3, 100, 4):
         check("layer_norm", x[:rows], norm_of(x[:rows], weight))
     heights = sorted(each.arguments[1] for each in compiled if isinstance(each, Recipe))
-    assert (heights, len(compiled)) == ([16, 16, 32, 32, 64, 64], 6 + 3)
+    assert (heights, len(compiled)) == ([16, 16, 32, 32, 64, 64], 6 + 4)
 
 
 def test_widths_share_a_softmax_kernel(compiled):

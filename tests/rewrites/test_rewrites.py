@@ -10,7 +10,7 @@ import cudnnfe as fe
 from cudnnfe.kinds import KINDS
 from cudnnfe.model.node import Graph
 from cudnnfe.rewrites.cutting import cut, with_memory
-from cudnnfe.rewrites.entering import as_views, on_views, with_softmaxes
+from cudnnfe.rewrites.entering import entered
 from cudnnfe.rewrites.forms import _FORMS, ways_for
 from cudnnfe.rewrites.formulas import FORMULAS
 from cudnnfe.rewrites.simplifying import SIMPLIFICATIONS
@@ -55,6 +55,13 @@ def nearest(s, x, b):
     )
 
 
+def overridden(s, x, b):
+    sizes = {f"gemm_{n}_override": s.input(n, [3, 1, 1, 1], INT32) for n in "mnk"}
+    desc = {"comp_type": fe.CUDNN_DATA_FLOAT, "padding_value": 2.0}
+    kind, turned = fe.CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, s.transpose(b, [0, 1, 3, 2])
+    return s.operation(kind, desc=desc, a=x, b=turned, **sizes)["c"]
+
+
 def rare_graphs():
     """What the sweep draws seldom or never."""
     for name in "AVG", "NORM1", "NORM2", "MUL_NO_ZEROS", "MUL":
@@ -66,6 +73,8 @@ def rare_graphs():
         yield sketched(lambda s, x, b, name=name: getattr(s, name)(x, b), DOUBLE)
     yield sketched(lambda s, x, b: s.relu(x, lower=-0.5, upper=1, slope=0.25), DOUBLE)
     yield sketched(lambda s, x, b: x * b + x > b, INT32)
+    yield sketched(lambda s, x, b: s.max(x, b) * 1e-300 > b * 1e-300, DOUBLE)
+    yield sketched(lambda s, x, b: s.max(x, b) * 1e300 * 1e300 >= b * 1e300 * 1e300, DOUBLE)
     yield sketched(lambda s, x, b: x % -b + x % b)
     yield sketched(lambda s, x, b: ~(x > 0) | (b > 0) & (x < b))
     yield sketched(lambda s, x, b: s.gen_index(x, 2) >= s.gen_index(x, 1))
@@ -79,7 +88,7 @@ def rare_graphs():
     yield sketched(lambda s, x, b: x - s.log(s.sum(s.exp(x), 3)), fe.CUDNN_DATA_HALF)
     yield sketched(lambda s, x, b: s.sdpa(x, b, b, scores=lambda z: s.tanh(z) * 2))
     yield sketched(lambda s, x, b: s.relu(s.conv(x, b)))
-    yield from map(sketched, (in_runs, group_norm, nearest))
+    yield from map(sketched, (in_runs, group_norm, nearest, overridden))
 
 
 @cache
@@ -87,10 +96,6 @@ def corpus():
     examples = [example_of(kind)._plain for kind in KINDS.values() if kind.NAME != "RNG"]
     small = [x for x in examples if max(t._size for t in x.tensors.values()) <= 70_000]
     return [*rare_graphs(), *small, *(near(x, Random(0)) for x in small), *small_graphs(range(400))]
-
-
-def entered(graph):
-    return on_views(with_softmaxes(as_views(graph)))
 
 
 def simplified(nodes):

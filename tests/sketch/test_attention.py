@@ -7,12 +7,14 @@ import pytest
 import cudnnfe as fe
 from benchmarks.attention_cases import ALONE, END, Case, by_pytorch, combination
 from cudnnfe.model.layout import packed_strides
+from cudnnfe.model.node import Graph
 from cudnnfe.planning.asking import ask
 from cudnnfe.planning.inert import in_child
 from cudnnfe.reference.evaluation import Schedule
 from cudnnfe.reference.inputs import complete
 from cudnnfe.reference.tolerance import estimate
 from cudnnfe.sketch.attention import forward
+from tests.rewrites.agreement import assert_agree
 from tests.sketch.compiling import first_plan
 
 pytest.importorskip("torch")
@@ -314,3 +316,22 @@ def test_the_engine_agrees_with_the_reference(case, backward):
 def test_a_bias_has_no_gradient_under_a_soft_cap():
     with pytest.raises(fe.NotSupportedError, match="bias_gradient with soft_cap"):
         written(Case(bias="qk"), backward=True, soft_cap=2.0)
+
+
+@pytest.mark.cudnn(">=9.19")
+@pytest.mark.parametrize("version", [91900])
+@pytest.mark.parametrize(
+    ("case", "backward"),
+    [
+        (Case(window=3, queries=40, keys=24, lengths=True), False),  # which has rows with no key
+        (Case(causal=True, keys=16, page=8), False),  # whose keys could be taken for values
+        (Case(lengths=True), True),
+    ],
+    ids=str,
+)
+def test_a_program_runs_a_faulty_form_in_steps(case, backward, version, h200):
+    nodes = written(case, backward)._plain.nodes
+    graph = Graph(tuple(x.replace(alpha1=0.5) if x.tag == "EXP" else x for x in nodes))
+    steps = [each.graph for each in fe.build_program(graph, h200)._lowered]
+    assert len(steps) > 2
+    assert_agree(graph, steps)

@@ -1,12 +1,14 @@
 """Run an operation on plain tensors without the dispatcher, which is slower than most kernels."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
 from ...abi.errors import BadParamError
+from ..routines import this_thread
 from ..running import run
 from .tables import FUNCTIONS
 
@@ -47,3 +49,36 @@ def direct(
     except (BadParamError, TypeError):
         return None
     return results if type(results) is tuple else (results,)
+
+
+def record(operation: Any, ctx: Any, *arguments: Any) -> Any:
+    """Run and save for `direct`. What only the backward reads is no output, as each one costs."""
+    cdef list results = run(operation, arguments[:-1], arguments[-1], None, True)
+    cdef list every = [*arguments[:-1], *results]
+    ctx.way = way = this_thread.routine.way_back
+    ctx.save_for_backward(*[every[place] for place in way.kept])
+    if way.shown == 1:
+        return results[0]
+    ctx.set_materialize_grads(False)
+    return tuple(results[: way.shown])
+
+
+def _call(apply, operation, tensors, options, out):
+    return direct(operation, tensors, options) or apply(operation, tensors, options, out)
+
+
+def _zeros(like, spec):
+    return like.new_zeros(spec.shape, dtype=getattr(torch, spec.dtype))
+
+
+def backward(apply: Any, ctx: Any, *incoming: Any) -> tuple[Any, ...]:
+    """Give the gradients of a call that was recorded in any way."""
+    cdef tuple needed = ctx.needs_input_grad
+    cdef list found = []
+    for given in incoming:
+        if given is not None:
+            # Autograd rounds each gradient to the type of its tensor.
+            way, call, zeros = ctx.way, partial(_call, apply), partial(_zeros, given)
+            found = way.gradients(ctx.saved_tensors, incoming[: way.shown], needed, call, zeros)
+            break
+    return tuple(found + [None] * (len(needed) - len(found)))

@@ -16,15 +16,14 @@ from ..arrays import Spec
 from ..batching import in_one_call
 from ..gradients import WayBack
 from ..operation import LISTENERS, OPERATIONS, Operation, Options, register_all
-from ..routines import this_thread
-from ..running import run
 from .calling import apply, queue
-from .eager import direct
+from .eager import backward, record
 from .tables import FUNCTIONS, OPERATORS, TRANSFORMABLE, spec_of, split
 
 _library: Any = torch.library.Library("cudnnfe", "DEF")  # type: ignore[no-untyped-call]
 # torch.moveaxis has no rule for an outer vmap.
 _AXES = SimpleNamespace(moveaxis=torch.movedim, broadcast_to=torch.broadcast_to)
+_backward = partial(backward, apply)
 
 
 def _specs(tensors: Sequence[Any]) -> list[Spec | None]:
@@ -88,41 +87,9 @@ def _save(name: str, ctx: Any, inputs: Sequence[Any], output: Any) -> list[Any]:
     ctx.set_materialize_grads(False)
     ctx.mark_non_differentiable(*results[len(results) - operation.saved :])
     ctx.way = WayBack(operation, _specs(tensors), options, _specs(results))
-    ctx.shown, every = len(results) - operation.saved, (*tensors, *results)
+    every = *tensors, *results
     ctx.save_for_backward(*(kept := [every[place] for place in ctx.way.kept]))
     return kept
-
-
-def _record(name: str, ctx: Any, *arguments: Any) -> Any:
-    """Run and save for a plain call. What only the backward reads is no output, as each costs."""
-    operation, tensors = OPERATIONS[name], arguments[:-1]
-    results = run(operation, tensors, arguments[-1], None, True)
-    ctx.way = way = this_thread.routine.way_back
-    ctx.shown, every = len(results) - operation.saved, (*tensors, *results)
-    ctx.save_for_backward(*[every[place] for place in way.kept])
-    if ctx.shown == 1:
-        return results[0]
-    ctx.set_materialize_grads(False)
-    return tuple(results[: ctx.shown])
-
-
-def _call(operation: Operation, tensors: tuple[Any, ...], options: Options, _: None) -> Any:
-    return direct(operation, tensors, options) or apply(operation, tensors, options, None)
-
-
-def _backward(ctx: Any, *incoming: Any) -> tuple[Any, ...]:
-    needed, found = ctx.needs_input_grad, []
-    for given in incoming:
-        if given is not None:
-            # Autograd rounds each gradient to the type of its tensor.
-            arguments = ctx.saved_tensors, incoming[: ctx.shown], needed
-            found = ctx.way.gradients(*arguments, _call, partial(_zeros, given))
-            break
-    return *found, *[None] * (len(needed) - len(found))
-
-
-def _zeros(like: Any, spec: Spec) -> Any:
-    return like.new_zeros(spec.shape, dtype=getattr(torch, spec.dtype))
 
 
 def _refuse_tangents(name: str, *_: Any) -> None:
@@ -161,7 +128,7 @@ def _define(operation: Operation) -> None:
     torch.library.register_vmap(full, partial(_mapped, name), lib=_library)
     torch.library.register_autograd(full, _backward, setup_context=save, lib=_library)
     # Function.apply would spend microseconds on what only torch.func needs.
-    plain = function(forward=partial(_record, name))
+    plain = function(forward=partial(record, operation))
     FUNCTIONS[name] = super(torch.autograd.Function, plain).apply
     transformable = function(forward=lambda *xs: OPERATORS[name](*xs), setup_context=save_for_both)
     TRANSFORMABLE[name] = transformable.apply

@@ -80,6 +80,22 @@ def quantize(f: Formula, node: Quantize) -> None:
 
 
 @formula(Matmul)
+def matmul_overrides(f: Formula, node: Matmul) -> None:
+    """Mask what lies beyond each entry's own sizes."""
+    if len(node.reads) == 2 or len({each._rank for each in node.tensors.values()}) > 1:
+        return
+
+    def within(x: Any, axis: int, size: str, fill: float) -> Any:
+        if (length := node.reads.get(f"gemm_{size}_override")) is None:
+            return x
+        return f.binary_select(x, fill, f.index(x.dims, x._rank + axis) < length)
+
+    a, b = within(node.a, -1, "k", 0), within(node.b, -2, "k", 0)
+    product, padding = f.matmul(a, b, f.new(node.c.dims)), node.desc.padding_value
+    f.store(within(within(product, -2, "m", padding), -1, "n", padding), node.c)
+
+
+@formula(Matmul)
 def matmul_as_convolution(f: Formula, node: Matmul) -> None:
     """Write a matmul as a convolution with a group for each entry of the batch."""
     if len(node.reads) > 2 or min(each._rank for each in node.tensors.values()) < 2:

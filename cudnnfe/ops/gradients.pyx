@@ -8,11 +8,18 @@ from .arrays import Spec
 from .operation import Operation, Options
 
 
-class WayBack:
+cdef class WayBack:
     """The way from the gradients of a call's results to those of its arrays.
 
     `kept` has the places, among the arrays and then the results, of what the backward takes.
+    `shown` counts the results that may have a gradient.
     """
+
+    cdef readonly list kept
+    cdef readonly Py_ssize_t shown
+    cdef object _operation, _arrays, _options, _results
+    cdef dict _chosen
+    cdef list _sources
 
     def __init__(
         self,
@@ -22,11 +29,12 @@ class WayBack:
         results: Sequence[Spec | None],
     ) -> None:
         self._operation, self._arrays, self._options = operation, arrays, options
-        self._results, self._chosen = results, dict[tuple[bool, ...], Any]()
+        self._results, self._chosen = results, {}
         names = (*operation.arrays, *operation.results)
         taken = operation.gradient.backward.arrays if operation.gradient else ()
         self.kept = [place for place, name in enumerate(names) if name in taken]
-        shown = operation.results[: len(operation.results) - operation.saved]
+        self.shown = len(operation.results) - operation.saved
+        shown = operation.results[: self.shown]
         known = [*(names[place] for place in self.kept), *(f"d{name}" for name in shown)]
         self._sources = [known.index(name) if name in known else -1 for name in taken]
 
@@ -53,13 +61,14 @@ class WayBack:
         zeros: Callable[[Spec], Any],
     ) -> list[Any]:
         """Return each array's gradient, or None. One that comes in may be None, for zeros."""
-        if needed not in self._chosen:
-            self._chosen[needed] = self._choose(needed)
-        backward, options, places = self._chosen[needed]
-        known = (*kept, *incoming, None)
-        arrays = [known[place] for place in self._sources]
+        cdef list places
+        if (chosen := self._chosen.get(needed)) is None:
+            chosen = self._chosen[needed] = self._choose(needed)
+        backward, options, places = chosen
+        cdef list known = [*kept, *incoming, None]
+        cdef list arrays = [known[place] for place in self._sources]
         for place in range(len(backward.required)):
             if arrays[place] is None:
-                arrays[place] = zeros(self._results[self._sources[place] - len(kept)])  # type: ignore[arg-type]
-        results = (*call(backward, tuple(arrays), options, None), None)
-        return [results[place] for place in places]
+                arrays[place] = zeros(self._results[self._sources[place] - len(kept)])
+        results = call(backward, tuple(arrays), options, None)
+        return [None if place < 0 else results[place] for place in places]
