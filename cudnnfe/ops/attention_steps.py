@@ -10,15 +10,16 @@ from typing import NamedTuple
 
 from ..model.layout import packed_strides
 from ..native.library import get_backend_version
+from ..programs.sources import Source
 from ..sketch.attention.limits import TILE
 from ..sketch.attention.options import BOTTOM_RIGHT, SCALES, Settings
 from .arrays import ALIGNMENT, FLOAT, ITEM_SIZES, Array, Shape, Spec
 from .attention_graphs import fused
-from .steps import Source, Steps
+from .steps import Steps
 
 INT32, INT64 = "int32", "int64"
 FACTORS = ("descale_q", "descale_k", "descale_v", "scale_o")
-_KERNELS, _THREADS = Source("attention.cu", ()), 256
+_KERNELS, _THREADS = Source("ops/attention.cu", ()), 256
 _MOST_ENTRIES = 2**15  # the batch is an axis of cuDNN's grid
 _RAGGED_SINCE = 91801  # before it, Ampere has no engine for ragged tensors
 _QUERY_SIDE = ("q", "o", "stats")

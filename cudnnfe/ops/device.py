@@ -20,11 +20,12 @@ from ..gpu.cuda import driver_function
 from ..programs.building import build_program
 from ..programs.calls import kernel_call
 from ..programs.program import Program
+from ..programs.sources import Source
 from ..sketch.conversion import as_graph
 from ..sketch.file_writer import usual_name
 from . import store
 from .arrays import Array
-from .steps import Fill, Function, Kernel, Recipe, Run, Source, Steps
+from .steps import Fill, Function, Kernel, Recipe, Run, Steps
 
 MAX_PARTS = 256
 Queue = Callable[[list[int], int, int], None]  # takes each slot's address, a workspace and a stream

@@ -10,10 +10,11 @@ from math import gcd, prod
 from typing import Any
 
 from ..native.library import get_backend_version
+from ..programs.sources import Source
 from . import norm_graphs
 from .arrays import ALIGNMENT, FLOAT, ITEM_SIZES, Array, Shape
 from .norm_graphs import Form
-from .steps import C_TYPES, Recipe, Source, Steps
+from .steps import C_TYPES, Recipe, Steps
 
 # In elements: the least and the most of a window, and the widest row that the kernel can hold.
 LEAST_WINDOW, MOST_WINDOW, WIDEST = 1 << 22, 1 << 30, 8192
@@ -47,7 +48,7 @@ def _kernel(form: Form) -> tuple[Source, int, int]:
     macros |= {"VECTOR": vector, "CENTERED": int(form.centered), "BACKWARD": int(bool(form.dy))}
     macros |= {"ACTIVATION": form.activation}
     macros |= {name.upper(): C_TYPES[getattr(form, name)] for name in Form._fields[3:-1]}
-    return Source("norm.cu", tuple(macros.items())), lanes * groups, groups
+    return Source("ops/norm.cu", tuple(macros.items())), lanes * groups, groups
 
 
 class _Call:
@@ -202,6 +203,6 @@ def backward(
         arguments = *map(rest.get, names), own, pitch, call.rows - done, blocks, eps
         steps.launch(source, "backward", blocks * samples, threads, *arguments)
     if wanted and not direct:
-        source = Source("norm_sums.cu", (("OUT", C_TYPES[wanted.dtype]),))
+        source = Source("ops/norm_sums.cu", (("OUT", C_TYPES[wanted.dtype]),))
         blocks, numbers = 2 * samples * -(-columns // _SUMS_WIDTH), (parts, pitch, columns)
         steps.launch(source, "sums", blocks, _SUMS_THREADS, partial, d_weight, d_bias, *numbers)

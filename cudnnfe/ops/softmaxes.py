@@ -1,23 +1,17 @@
-"""Softmax and log_softmax, on the kernels of softmax.cu.
-
-cudnnSoftmaxForward gives 0 for some slices that are all -inf, takes one type throughout, and is
-slower than PyTorch on long rows. The graph API has no engine for a softmax alone.
-"""
+"""Softmax and log_softmax, on the kernels that programs have for them."""
 
 from collections.abc import Collection, Mapping
 from functools import partial
-from math import prod
 from typing import Any
 
 from ..abi.errors import BadParamError
-from .arrays import ALIGNMENT, FLOATS, ITEM_SIZES, Array, Spec, check_type, expect
+from ..programs.softmax import softmax_for
+from .arrays import FLOATS, Array, Spec, check_type, expect
 from .frameworks import apply
 from .operation import Batching, Gradient, Operation, Options, register
 from .options import read_dtype, read_integer
-from .steps import C_TYPES, Source, Steps
+from .steps import C_TYPES, Steps
 
-_IN_FLIGHT = 64  # the bytes that a thread loads before it computes
-_THREADS, _MAX_THREADS, _WARP = 256, 1024, 32
 _OPTIONS = ("int axis", 'str dtype=""')
 
 
@@ -37,31 +31,11 @@ def _check_backward(dy: Spec, y: Spec, axis: int, dtype: str) -> tuple[Spec]:
     return _check_forward(y, axis, dtype)
 
 
-def _power_of_two(least: int, most: int) -> int:
-    return min(1 << (least - 1).bit_length(), most)
-
-
 def _write(log: bool, steps: Steps, result: Array, a: Array, b: Array | None, axis: int) -> None:
     """Queue a result from x, or a gradient from dy and y."""
-    shape = result.shape or (1,)
-    size, inner = shape[axis], prod(shape[axis % len(shape) + 1 :])
-    slices, given = result.size // size, [ITEM_SIZES[each.dtype] for each in (a, b) if each]
-    vector = ALIGNMENT // min(*given, ITEM_SIZES[result.dtype])
-    batch = _IN_FLIGHT // (vector * sum(given))
-    types = {"A": a.dtype, "B": b and b.dtype, "OUT": result.dtype}
-    macros = {"LOG": int(log), "BACKWARD": int(bool(b)), "VECTOR": vector, "BATCH": batch}
-    source = Source("softmax.cu", (*macros.items(), *((x, C_TYPES[types[x]]) for x in types)))
-    if inner == 1:
-        lanes = _power_of_two(-(-size // (vector * batch)), _MAX_THREADS)
-        threads, numbers = max(lanes, _THREADS), (slices, size, lanes.bit_length() - 1)
-        blocks = -(-slices * lanes // threads)
-        steps.launch(source, "along_rows", blocks, threads, a, b, result, *numbers)
-        return
-    # Threads share a slice until the GPU is full, or each has few elements left.
-    lanes = _power_of_two(min(-(-steps.units * _MAX_THREADS // slices), -(-size // 4)), _THREADS)
-    apart = _power_of_two(min(max(_THREADS // lanes, _WARP), slices), _MAX_THREADS // lanes)
-    arguments = a, b, result, slices, size, inner, apart
-    steps.launch(source, "across_rows", -(-slices // apart), apart * lanes, *arguments)
+    types = tuple(C_TYPES[each.dtype] for each in (a, result, b) if each)
+    launch = softmax_for(log, types, result.shape or (1,), axis, steps.units)
+    steps.launch(*launch[:4], a, result, b, *launch.numbers)
 
 
 def _other_axes(rank: int, axis: int, dtype: str) -> list[int]:

@@ -1,16 +1,27 @@
 """What an operation queues for arrays of given shapes, as plain data."""
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import cache
 from math import gcd, prod
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..execution.launches import Slot
 from ..model.layout import span
-from .arrays import ALIGNMENT, BFLOAT16, FLOAT, HALF, ITEM_SIZES, Array, Shape, Spec
+from ..programs import sources
+from ..programs.sources import Source
+from .arrays import (
+    ALIGNMENT,
+    BFLOAT16,
+    DATA_TYPES,
+    FLOAT,
+    FLOATS,
+    HALF,
+    ITEM_SIZES,
+    Array,
+    Shape,
+    Spec,
+)
 
-C_TYPES = {HALF: "Half", BFLOAT16: "BFloat16", FLOAT: "float", None: "Absent"}  # in rows.cuh
+C_TYPES = {name: sources.C_TYPES[DATA_TYPES[name]] for name in FLOATS} | {None: "Absent"}
 SCRATCH_ALIGNMENT = 256
 _ONE = {HALF: 0x3C00, BFLOAT16: 0x3F80, FLOAT: 0x3F800000}
 _COPY_AXES, _COPY_THREADS = 16, 256
@@ -26,23 +37,6 @@ class Recipe(NamedTuple):
     def vet(self) -> Callable[..., None] | None:
         """The function's `vet`, if any, which raises for a GPU and arguments that will not do."""
         return getattr(self.make, "vet", None)
-
-
-class Source(NamedTuple):
-    """A file of CUDA C beside this one, and the macros that it is compiled with."""
-
-    file: str
-    macros: tuple[tuple[str, object], ...]
-
-    def text(self) -> str:
-        """Return all that the compiler needs."""
-        head = "".join(f"#define {name} {value}\n" for name, value in self.macros)
-        return head + _read("rows.cuh") + _read(self.file)
-
-
-@cache
-def _read(file: str) -> str:
-    return Path(__file__).with_name(file).read_text()
 
 
 class Run(NamedTuple):
@@ -145,7 +139,9 @@ class Steps:
         count = prod(size for size, *_ in axes)
         layout = [count, len(axes), *(n for axis in axes for n in axis)]
         layout += [0] * 3 * (_COPY_AXES + 1 - len(axes))
-        code = Source("copy.cu", (("FROM", types[0]), ("TO", types[1]), ("AXES", _COPY_AXES + 1)))
+        code = Source(
+            "ops/copy.cu", (("FROM", types[0]), ("TO", types[1]), ("AXES", _COPY_AXES + 1))
+        )
         self.launch(code, "copy", -(-count // _COPY_THREADS), _COPY_THREADS, source, target, layout)
         return target
 

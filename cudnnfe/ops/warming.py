@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 from threading import get_ident
 from typing import Any, TypeVar
 
+from ..programs.sources import Source
 from . import routines
 from .device import Device, needs
 from .operation import Operation, Options
 from .routines import Routine, as_specs
-from .steps import Recipe, Source
+from .steps import Recipe
 
 _Size = TypeVar("_Size")
 

@@ -1,6 +1,7 @@
 """From any valid graph to a Program."""
 
 import json
+import struct
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from ..abi.dtypes import ELEMENTS, encode_scalar
 from ..abi.errors import BadParamError, throwing
 from ..devices.handle import Handle
 from ..devices.properties import DeviceProperties, read_target
-from ..devices.targets import gpu_model
+from ..devices.targets import gpu_model, multiprocessors
 from ..execution.launches import Launch, Slot, Use, constant
 from ..execution.parameters import parameters_of
 from ..execution.replay import Replay
@@ -19,16 +20,18 @@ from ..model.node import Graph
 from ..native.library import cudnnGetVersion
 from ..planning.lowering import Lowered, lowered, numbered
 from ..quirks.strides import overlapping_results
-from ..rewrites.views import Copy, View
+from ..rewrites.views import ALIGNMENT, Copy, SoftmaxCall, View
 from ..sketch.checks import faults_of
 from ..sketch.conversion import as_graph
 from ..sketch.file_reader import parse_whole
 from ..sketch.file_writer import digest, to_json
 from ..tuning.store import PlanStore
 from .calls import kernel_call, older_call
-from .copying import kernel_for
+from .copying import Kernel, kernel_for
 from .parts import Parts
 from .program import Program, Step
+from .softmax import softmax_for
+from .sources import C_TYPES
 from .workspace import laid_out
 
 _FORMAT, _VERSION, _MAX_BYTES = "cudnnfe program", 1, 1024 * MEGABYTE
@@ -40,14 +43,26 @@ class _Ready(NamedTuple):
     engine: str
     action: Any
     views: dict[int, View]
+    numbers: tuple[int, ...] = ()
+
+
+def _kernel(node: Any, parts: Parts) -> Kernel | None:
+    """Return the kernel of ours that runs a step, if one does."""
+    if isinstance(node, Copy):
+        return kernel_for(*node.tensors.values())
+    ends = (node.x, node.y) if isinstance(node, SoftmaxCall) else ()
+    if not ends or not all(t.dtype in C_TYPES and t.alignment >= ALIGNMENT for t in ends):
+        return None
+    types, units = tuple(C_TYPES[t.dtype] for t in ends), multiprocessors(parts.target)
+    source, name, blocks, threads, numbers = softmax_for(node.log, types, node.x.dims, 1, units)
+    return Kernel(source.text(), blocks, threads, name, (0, *numbers))
 
 
 def _steps(graph: Graph, parts: Parts) -> list[Lowered]:
     """Plan with what cuDNN offers, and again without whatever then does not compile."""
     while True:
         steps = lowered(graph, parts.runs)
-        copies = (x for step in steps if isinstance(x := step.graph.nodes[0], Copy))
-        sources = [kernel_for(*each.tensors.values()).source for each in copies]
+        sources = [x.source for step in steps if (x := _kernel(step.graph.nodes[0], parts))]
         if parts.compile((numbered(step.graph)[0] for step in steps if step.is_plan), sources):
             return steps
 
@@ -58,10 +73,10 @@ def _ready(step: Lowered, parts: Parts) -> _Ready:
     if step.is_plan:
         taken = {uid: view for uid, view in views.items() if view._constant is None}
         return _Ready(parts.engines[key := digest(graph)] or "", parts.plans.get(key), taken)
-    if isinstance(graph.nodes[0], Copy):
-        source, blocks, threads = kernel_for(*views.values())
-        call = handle and kernel_call(parts.code(source), "copy", blocks, threads, handle.device)
-        return _Ready("kernel", call, views)
+    if kernel := _kernel(step.graph.nodes[0], parts):
+        source, blocks, threads, name, numbers = kernel
+        call = handle and kernel_call(parts.code(source), name, blocks, threads, handle.device)
+        return _Ready("kernel", call, views, numbers)
     return _Ready(*older_call(graph.nodes[0], handle), views)
 
 
@@ -91,6 +106,9 @@ def _launches(signature: Signature, steps: Sequence[_Ready]) -> tuple[list[Launc
                 cells.append(cell)
             else:
                 uses.append(Use(Slot.WORKSPACE, offsets[view.buffer] + start, uid))
+        for use, cell in (constant(struct.pack("q", each)) for each in step.numbers):
+            uses.append(use)
+            cells.append(cell)
         return Launch(step.action, (*uses, Use(Slot.WORKSPACE, offsets["own", place])), cells)
 
     return [launch(*each) for each in enumerate(steps)], size

@@ -33,11 +33,13 @@ _TYPES = {
 
 
 class Kernel(NamedTuple):
-    """CUDA C that defines `copy`, and how to launch it."""
+    """CUDA C, and how to launch it. It takes a step's addresses, and then the `numbers`."""
 
     source: str
     blocks: int
     threads: int
+    name: str = "copy"
+    numbers: tuple[int, ...] = ()
 
 
 def _vector(x: Any, y: Any, axes: list[tuple[int, int, int]]) -> int:

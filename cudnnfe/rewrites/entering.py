@@ -102,7 +102,7 @@ def _softmax(graph: Graph, y: Any) -> SoftmaxCall | None:
 
 
 def with_softmaxes(graph: Graph) -> list[Node]:
-    """Call cuDNN's softmax for one that is written as a graph."""
+    """Make one step of a softmax that is written as a graph."""
     kept, read = [], set()
     for node in (graph.nodes[place] for place in reversed(running_order(graph.nodes))):
         if any(not each.virtual or each.uid in read for each in node.writes.values()):

@@ -155,7 +155,7 @@ def older_call(group: Graph, first: Any) -> Ways:
 
 @_form(SoftmaxCall)
 def softmax_call(group: Graph, first: Any) -> Ways:
-    """Call cuDNN's softmax, which its graphs have no engine for."""
+    """Run the softmax as one step, as cuDNN's graphs have no engine for it."""
     axes, along = _axes(first.x), first.axes
     place = next((i for i, axis in enumerate(axes) if axis in along), len(axes))
     others = [axis for axis in axes if axis not in along]

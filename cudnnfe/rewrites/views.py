@@ -156,7 +156,7 @@ class Gather(Copy):
 
 
 class SoftmaxCall(Extra):
-    """cudnnSoftmaxForward over some `axes`, or with `log` its logarithm."""
+    """A softmax over some `axes`, or with `log` its logarithm."""
 
     TITLE = "softmax"
 

@@ -20,8 +20,9 @@ from benchmarks.attention_cases import (
 )
 from cudnnfe.gpu.kernels import compiled
 from cudnnfe.ops import routines
-from cudnnfe.ops.steps import Kernel, Run, Source
+from cudnnfe.ops.steps import Kernel, Run
 from cudnnfe.ops.warming import _Needs
+from cudnnfe.programs.sources import Source
 from tests.ops.attention_simulation import Attending
 
 torch = pytest.importorskip("torch")
@@ -380,7 +381,7 @@ def test_cupy_has_the_forward_the_backward_and_dropout():
 
 def test_our_own_kernels_compile_for_a_gpu():
     pytest.importorskip("cuda.bindings")
-    assert compiled(Source("attention.cu", ()).text(), 90).startswith(b"\x7fELF")
+    assert compiled(Source("ops/attention.cu", ()).text(), 90).startswith(b"\x7fELF")
 
 
 def meta(*shape, dtype=torch.float16):

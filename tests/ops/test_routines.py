@@ -26,7 +26,8 @@ from cudnnfe.ops import (
 )
 from cudnnfe.ops.arrays import Array, Spec
 from cudnnfe.ops.routines import HOST, Routine
-from cudnnfe.ops.steps import Function, Recipe, Run, Source, Steps
+from cudnnfe.ops.steps import Function, Recipe, Run, Steps
+from cudnnfe.programs.sources import Source
 from tests.ops.cases import check, maker, need_kernels
 from tests.ops.oracle import torch
 
@@ -95,7 +96,7 @@ def test_a_tuned_warm_up_is_used_and_stored(cuda_torch):
 def test_what_is_kept_is_bounded(compiled, simulated, monkeypatch):
     assert routines.routine_for.cache_parameters()["maxsize"] == routines.MAX_ROUTINES
     monkeypatch.setattr(device, "MAX_PARTS", 2)
-    first, second, third = (Source("softmax.cu", (("N", each),)) for each in range(3))
+    first, second, third = (Source("programs/softmax.cu", (("N", each),)) for each in range(3))
     for each in (first, second, first, third, first, second):
         simulated.part(each)
     assert compiled == [first, second, third, second]
@@ -120,7 +121,7 @@ def sources():
 @pytest.mark.parametrize("capability", [75, 90, 120])
 def test_nvrtc_compiles_the_kernels(capability, simulated):
     files = {each.file for each in sources() if kernels.compiled(each.text(), capability)}
-    assert files == {"copy.cu", "norm.cu", "norm_sums.cu", "softmax.cu"}
+    assert files == {"ops/copy.cu", "ops/norm.cu", "ops/norm_sums.cu", "programs/softmax.cu"}
 
 
 def test_a_second_process_compiles_nothing(h200, tmp_path):

@@ -11,3 +11,11 @@ def direct(
     operation: Any, values: tuple[Any, ...], options: tuple[Any, ...], /
 ) -> Sequence[Any] | None:
     """Return an operation's results, or None to leave all that is unusual or wrong to `apply`."""
+
+def record(operation: Any, ctx: Any, *arguments: Any) -> Any:
+    """Run and save for `direct`. What only the backward reads is no output, as each one costs."""
+
+def _call(apply: Any, operation: Any, tensors: Any, options: Any, out: Any) -> Any: ...
+def _zeros(like: Any, spec: Any) -> Any: ...
+def backward(apply: Any, ctx: Any, *incoming: Any) -> tuple[Any, ...]:
+    """Give the gradients of a call that was recorded in any way."""

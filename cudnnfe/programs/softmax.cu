@@ -31,7 +31,7 @@ struct Summary {
 
 // Along the last axis, with 2**`lane_bits` threads to a row. The last batch is read only once.
 extern "C" __global__ void __launch_bounds__(1024) along_rows(
-    const A* __restrict__ a, const B* __restrict__ b, OUT* __restrict__ out, Size rows, Size columns,
+    const A* __restrict__ a, OUT* __restrict__ out, const B* __restrict__ b, Size rows, Size columns,
     Size lane_bits
 ) {
     int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1), step = lanes * VECTOR;
@@ -102,7 +102,7 @@ template <typename Combine> inline float reduce_apart(float value, int apart, Co
 
 // Along an axis of `size` that has `inner` elements after it. A block takes `apart` slices.
 extern "C" __global__ void __launch_bounds__(1024) across_rows(
-    const A* __restrict__ a, const B* __restrict__ b, OUT* __restrict__ out, Size slices, Size size,
+    const A* __restrict__ a, OUT* __restrict__ out, const B* __restrict__ b, Size slices, Size size,
     Size inner, Size apart
 ) {
     int lanes = blockDim.x / int(apart), lane = threadIdx.x / int(apart);
