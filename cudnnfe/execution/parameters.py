@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from ..kinds.batch_norm import GenStats
 from ..model.layout import Layout
 from ..model.node import Graph
+from ..quirks.alignment import NEEDED, underaligned
 
 
 class Parameter(NamedTuple):
@@ -30,14 +31,17 @@ def _genstats_layouts(graph: Graph) -> dict[int, Layout]:
     return layouts
 
 
-def parameters_of(graph: Graph) -> list[Parameter]:
-    """List a graph's tensors that are neither virtual nor constant."""
-    widened = _genstats_layouts(graph)
+def parameters_of(graph: Graph, engine: int | None = None) -> list[Parameter]:
+    """List a graph's tensors that are neither virtual nor constant, as an engine needs them."""
+    widened, strict = (
+        _genstats_layouts(graph),
+        () if engine is None else underaligned(graph, engine),
+    )
     return [
         Parameter(
             uid,
             widened.get(uid) or tensor._layout,
-            tensor.alignment,
+            NEEDED if uid in strict else tensor.alignment,
             tensor.by_value,
             tensor._offsets is not None,
             uid in graph.written,

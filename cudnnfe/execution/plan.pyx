@@ -102,8 +102,8 @@ cdef class ExecutionPlan_v8(Runnable):
                 c.CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, 1, EngineConfig_v8
             )[0]
         if self._graph is not None:
-            plain = self._graph._plain
-            self._signature = Signature(parameters_of(plain), plain.tensors)
+            plain, engine = self._graph._plain, self._config._choice()[0]
+            self._signature = Signature(parameters_of(plain, engine), plain.tensors)
         self._workspace_size = fetch_int(self, c.CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)
         self._numerical_notes = self._config._numerical_notes()
         self._behavior_notes = self._config._behavior_notes()

@@ -161,7 +161,7 @@ cdef class Signature:
             raise BadParamError(f"{label}: its address is NULL")
         if <uintptr_t>argument.address % <uintptr_t>self.expected[i].alignment:
             raise BadParamError(
-                f"{label} was described with an alignment of {self.expected[i].alignment} bytes, "
+                f"{label} needs an alignment of {self.expected[i].alignment} bytes, "
                 f"but its address is {<uintptr_t>argument.address:#x}"
             )
         argument.form = BY_ADDRESS

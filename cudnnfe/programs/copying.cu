@@ -81,7 +81,7 @@ struct Power : Real<unsigned char> {
     static Wide read(Bits x) { return x == 255 ? nanf("") : ldexpf(1, x - 127); }
     static Bits write(Wide x) {
         unsigned bits = __float_as_uint(fmaxf(narrowed(x), 0));
-        return x != x ? 255 : min(bits + (1 << 22) >> 23, 254u);
+        return x != x ? 255 : bits <= 1 << 22 ? 0 : min(bits + (1 << 22) >> 23, 254u);  // 2**-127 is subnormal
     }
 };
 

@@ -19,7 +19,7 @@ from ..operations.graph import build_graph
 from ..planning.asking import ask
 from ..planning.faults import faults_for
 from ..planning.plans import build_plan
-from ..quirks.strides import ignores_alignment
+from ..quirks.alignment import underaligned
 from ..sketch.file_writer import digest
 from ..tuning.autotune import autotune
 
@@ -41,7 +41,7 @@ class Parts:
         self._codes: dict[str, bytes] = {}
 
     def _is_sound(self, graph: Graph, engine: int) -> bool:
-        return not faults_for(graph, engine, self.target)
+        return not faults_for(graph, engine, self.target) and not underaligned(graph, engine)
 
     def runs(self, graph: Graph) -> bool:
         """Tell whether a graph has an engine with no known fault, as far as is known so far."""
@@ -59,11 +59,11 @@ class Parts:
         return None
 
     def _offered(self, key: str, graph: Graph) -> str | None:
-        if (key in self._saved and self._saved[key] is None) or ignores_alignment(graph):
+        if key in self._saved and self._saved[key] is None:
             return None
         answer = ask(graph, self.target)
         self.faults[key] = answer.faults
-        return answer.engine
+        return None if answer.choice and underaligned(graph, answer.choice[0]) else answer.engine
 
     def _compile(self, key: str, graph: Graph) -> None:
         assert self.handle is not None

@@ -20,6 +20,7 @@ from ..model.numeric import FP8
 from ..model.tensor import Tensor
 
 EXAMPLES = Path(__file__).with_name("examples")
+MAX_GRID = 65535  # blocks along the second or third axis of a launch
 # cuDNN numbers the engines of a graph by the first of these that it has.
 _LEADERS = (Attention, Product, Norm, Resample, Reduction, Pointwise, Node)
 

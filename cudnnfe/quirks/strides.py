@@ -1,8 +1,7 @@
-"""What a graph's layouts show: elements that overlap, results that are relaid, odd addresses."""
+"""What a graph's strides show: elements that overlap, and results that change their layout."""
 
 from collections.abc import Iterator
 
-from ..kinds.normalization import NormBackward
 from ..kinds.pointwise import Pointwise
 from ..model.node import Graph, Node
 from ..model.tensor import Tensor
@@ -31,12 +30,6 @@ def overlap_hints(node: Node) -> list[str]:
         for port, tensor in node.tensors.items()
         if overlaps(tensor)
     ]
-
-
-def ignores_alignment(graph: Graph) -> bool:
-    """Tell whether an engine may take a graph, and then refuse addresses that its tensors allow."""
-    norms = (node for node in graph.nodes if isinstance(node, NormBackward))
-    return any(t.alignment < 16 and not t.by_value for x in norms for t in x.tensors.values())
 
 
 def _order(tensor: Tensor) -> tuple[int, ...]:

@@ -80,6 +80,8 @@ def pointwise_output(node: Pointwise, values: Values, result: Array) -> Any:
         return 4 * unit_roundoff(compute) * size + _flushed(size, compute)
     if mode == "TAN":  # a quotient of a sine and a cosine, each with an absolute error
         size = (1 + size**2) * (1 + finite_size(values["x"]))
+    elif mode == "EXP":  # a power of 2, whose exponent is rounded first
+        size = size * (1 + finite_size(values["x"] * node.alpha1) / 16)
     elif not mode.startswith(_RELATIVE):
         size = size + (1 + finite_size(values["x"])) * finite_size(values.get("dy", 1))
     fast = _FAST_TANH if mode.startswith(_USES_TANH) else _FAST_MATH

@@ -25,6 +25,11 @@ from .variations import plainer
 
 T = TypeVar("T")
 WAYS = {"engines": every_engine, "plan": through_build_plan, "program": through_build_program}
+_PATIENCE = {through_build_program: 4 * PATIENCE_SECONDS}  # as it may compile dozens of steps
+
+
+def _judged(child: Child, graph: Graph, way: Any, only: int | None = None) -> list[Outcome]:
+    return judge(child, to_json(graph), only, way=way, timeout=_PATIENCE.get(way, PATIENCE_SECONDS))
 
 
 def shrunk(failure: Failure, fails: Callable[[Graph], Outcome | None], seconds: float) -> Failure:
@@ -44,7 +49,7 @@ def shrunk(failure: Failure, fails: Callable[[Graph], Outcome | None], seconds: 
 def _shrink(way: Any, seconds: float, child: Child, failure: Failure) -> Failure:
     def fails(graph: Graph) -> Outcome | None:
         engine = failure.outcome.engine
-        found = judge(child, to_json(graph), engine, way=way)
+        found = _judged(child, graph, way, engine)
         return next(
             (x for x in found if x.engine == engine and x.verdict in BAD and not x.known), None
         )
@@ -107,7 +112,7 @@ class Sweep:
 
         def judged(child: Child, seed: int) -> tuple[int, Graph, list[Outcome]]:
             graph = drawn(seed, like)
-            return seed, graph, judge(child, to_json(graph), way=WAYS[way])
+            return seed, graph, _judged(child, graph, WAYS[way])
 
         report, failures = Report(), []
         with (folder / "outcomes.jsonl").open("w", buffering=1) as log:

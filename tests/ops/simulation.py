@@ -21,7 +21,7 @@ from cudnnfe.execution.launches import Slot
 from cudnnfe.ops.arrays import Array
 from cudnnfe.ops.device import Device, name_of, parameter
 from cudnnfe.ops.steps import Fill, Kernel, Run
-from cudnnfe.quirks.strides import ignores_alignment
+from cudnnfe.quirks.alignment import underaligned
 
 FLAGS = "-std=c++17 -O0 -w -shared -fPIC -fno-strict-aliasing -fno-gnu-unique -fcf-protection=none"
 CHECKS = "-fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error"
@@ -86,7 +86,7 @@ class Simulated(Device):
             assert at(value) % each.alignment == 0, f"{name_of(each)} is not aligned"
             (written if each.written else given)[each.uid] = _view(at(value), each.layout)
         graphs = [each.graph for each in program._lowered] or [program._graph]
-        assert not any(map(ignores_alignment, graphs))
+        assert not any(underaligned(each, 1) for each in graphs if "Norm" in each.tag)
         results = fe.testing.evaluate(program, given)
         for uid, array in written.items():
             array[...] = results[uid]

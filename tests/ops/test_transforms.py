@@ -67,6 +67,18 @@ def test_one_compiled_graph_serves_every_batch(name, device):
             check(name, dy, arguments, compiled)
 
 
+@pytest.mark.parametrize(("name", "is_ours"), [("softmax", True), ("log_softmax", False)])
+def test_the_compiler_is_left_to_fuse_log_softmax(name, is_ours, device):
+    x, seen = maker(torch.bfloat16, device)(16, 64), []
+    function = lambda x: getattr(fe.ops, name)(x, dim=0, dtype=torch.float32)  # noqa: E731
+    torch.compiler.reset()
+    compiled = torch.compile(
+        function, backend=lambda graph, _: seen.append(graph) or graph, fullgraph=True
+    )
+    assert_close(compiled(x), function(x))
+    assert ("cudnnfe" in seen[0].code) is is_ours
+
+
 def test_a_normalized_loss_compiles_under_inductor(device):
     random = maker(torch.bfloat16, device)
     arguments = {"x": random(16, 64), "skip": random(16, 64), "weight": random(64)}

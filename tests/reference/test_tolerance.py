@@ -177,6 +177,13 @@ def test_elus_slope_may_take_its_largest_value_beside_the_jump():
     assert value == 1 and value + margin >= 2
 
 
+def test_the_error_of_exp_grows_with_its_argument():
+    s = fe.Sketch()
+    y = s.output("y", s.exp(x := s.input("x", [1], Type.INT32), compute=FLOAT), FLOAT)
+    expected = estimated(s, {x: -84}, y)
+    assert expected.distance(np.array(3.305712e-37)) <= expected.margin < 2e-5 * expected.value
+
+
 def test_a_subnormal_float_may_be_taken_for_zero():
     s = fe.Sketch()
     y = s.output("y", s.exp(s.input("x", [2])))

@@ -10,10 +10,13 @@ from cudnnfe.model.layout import packed_strides
 from cudnnfe.model.node import Graph
 from cudnnfe.planning.asking import ask
 from cudnnfe.planning.inert import in_child
+from cudnnfe.quirks.catalogue import faults_in
 from cudnnfe.reference.evaluation import Schedule
 from cudnnfe.reference.inputs import complete
 from cudnnfe.reference.tolerance import estimate
 from cudnnfe.sketch.attention import forward
+from cudnnfe.sketch.editing import with_tensors
+from cudnnfe.sketch.file_writer import to_json
 from tests.rewrites.agreement import assert_agree
 from tests.sketch.compiling import first_plan
 
@@ -335,3 +338,21 @@ def test_a_program_runs_a_faulty_form_in_steps(case, backward, version, h200):
     steps = [each.graph for each in fe.build_program(graph, h200)._lowered]
     assert len(steps) > 2
     assert_agree(graph, steps)
+
+
+@pytest.mark.parametrize("version", [91900])
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_no_form_has_a_known_fault_even_as_a_log_shows_it(case, version):
+    for backward in (False, True)[: 1 if case.page else 2]:
+        graph = written(replace(case, lengths=True), backward)._plain
+        logged = with_tensors(graph, lambda _: {"_reordering": fe.CUDNN_TENSOR_REORDERING_NONE})
+        assert faults_in(graph) == faults_in(logged) == []
+
+
+@pytest.mark.cudnn("<9.29")
+@pytest.mark.parametrize("backward", [False, True])
+def test_features_that_are_not_dense_are_kept_from_the_engines(backward, h200):
+    graph = written(Case(causal=True, dropout=0.1), backward)._plain
+    doubled = lambda t: {"strides": tuple(2 * n for n in t.strides)} if t.name == "q" else None  # noqa: E731
+    with pytest.raises(fe.NotSupportedError, match="features are not dense"):
+        fe.build_plan(fe.Sketch.from_json(to_json(with_tensors(graph, doubled))), h200)

@@ -43,6 +43,12 @@ def _refuse_class(operation: Operation, position: int, value: Any) -> None:
     )
 
 
+def _for_the_compiler(operation: Operation, x: Any, options: Options) -> Any:
+    """Write log_softmax so that Inductor can fuse it with a loss, and never store its result."""
+    (y,) = operation.describe([spec_of(x)], options)
+    return x.float().log_softmax(options[0]).to(getattr(torch, y.dtype))  # type: ignore[union-attr]
+
+
 def apply(
     operation: Operation, values: tuple[Any, ...], options: Options, out: Any
 ) -> Sequence[Any]:
@@ -66,7 +72,10 @@ def apply(
         return queue(operation, values, options, out, False)
 
     dual = forward_ad._current_level >= 0
-    if not (dual or torch._C._are_functorch_transforms_active()):
+    compiling = torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
+    if compiling and operation.name == "log_softmax":
+        results = _for_the_compiler(operation, values[0], options)
+    elif not (dual or torch._C._are_functorch_transforms_active()):
         results = OPERATORS[operation.name](*values, *options)
     elif torch.compiler.is_compiling():
         import cudnnfe.ops.pytorch.compiled as compiled

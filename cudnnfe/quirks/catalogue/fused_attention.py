@@ -9,12 +9,11 @@ from ...abi.dtypes import ELEMENTS, is_whole
 from ...kinds.matmul import Matmul
 from ...kinds.pointwise import Pointwise
 from ...kinds.reduction import Reduction
+from ...kinds.reshape import Reshape
 from ...model.numeric import FP8
 from ...model.tensor import Tensor
 from ...sketch.attention.pattern import Roles, is_attention
 from ..fault import Suspect, fault, is_dense
-
-_16_BITS = {c.CUDNN_DATA_HALF, c.CUDNN_DATA_BFLOAT16}
 
 
 def _entry(applies: Callable[[Suspect, Roles], bool]) -> Any:
@@ -25,8 +24,14 @@ def _entry(applies: Callable[[Suspect, Roles], bool]) -> Any:
     return fault(Matmul)(of_attention)
 
 
-def _in_the_kernels_order(tensor: Tensor) -> bool:
-    return tensor._reordering is not c.CUDNN_TENSOR_REORDERING_NONE
+def _sums_for_dq(g: Suspect, roles: Roles) -> list[Tensor]:
+    """They lie in the kernel's own order, which a log does not say, and are read back."""
+    written = (t for t in g.outputs if t in roles.matrices)
+    return [
+        t
+        for t in written
+        if t._reordering is not c.CUDNN_TENSOR_REORDERING_NONE or g.graph.readers[t.uid]
+    ]
 
 
 def _bias_gradients(roles: Roles) -> list[Tensor]:
@@ -61,46 +66,79 @@ def fused_attention_with_odd_strides(g: Suspect, roles: Roles) -> bool:
 
 @_entry
 def fused_attention_with_a_spaced_bias(g: Suspect, roles: Roles) -> bool:
-    """Attention takes its bias to be dense along the keys.
+    """A bias that is not dense along the keys is misread, or ends the CUDA context.
 
     Give that axis a stride of 1.
     """
-    return any(t.dims[3] > 1 != t.strides[3] for t in g.operands(roles.on_scores))
+    spaced = (t.dims[3] > 1 != t.strides[3] for t in g.operands(roles.on_scores))
+    return any(spaced) and not _bias_gradients(roles)
+
+
+@_entry
+def fused_attention_with_another_view(g: Suspect, roles: Roles) -> bool:
+    """The backward takes each reshape for a transpose, whatever its strides say.
+
+    Give a reshape's result the strides of its input, with the last two swapped.
+    """
+    views = (x for x in g.every(Reshape) if x.mode is c.CUDNN_RESHAPE_VIEW_ONLY and not x.x.virtual)
+    return any(
+        size > 1 and node.y.strides[axis] != node.x.strides[other]
+        for node in views
+        if node.x._rank == node.y._rank == 4
+        for axis, (size, other) in enumerate(zip(node.y.dims, (0, 1, 3, 2), strict=True))
+    )
 
 
 @_entry
 def fused_attention_with_mixed_types(g: Suspect, roles: Roles) -> bool:
-    """Attention reads and writes all its matrices in one type.
+    """Attention takes its matrices and the bias's gradient to have one type, but for o, dk and dv.
 
-    Give q, k, v, o and their gradients one type.
+    Give them one type. Those three may have the other one of 16 bits.
     """
-    types = {t.dtype for t in roles.matrices if not _in_the_kernels_order(t)}
+    backward, one_query = len(roles.first) > 1, roles.first[0].c.dims[2] == 1
+    turned = {node.y.uid for node in g.every(Reshape)}
+    free = {
+        node.c.uid
+        for node in g.every(Matmul)
+        if (node.a.uid in turned if backward else one_query)
+        and (not backward or ELEMENTS[node.c.dtype].bits == 16)
+    }
+    free |= {t.uid for t in g.outputs if not backward and ELEMENTS[t.dtype].bits == 16}
+    free |= {t.uid for t in _sums_for_dq(g, roles)}
+    held = (t for t in roles.matrices if t.uid not in free)
+    types = {t.dtype for t in (*held, *_bias_gradients(roles))}
     return types.isdisjoint(FP8) and len(types) > 1
 
 
 @_entry
-def fused_attention_with_both_16_bit_types(g: Suspect, roles: Roles) -> bool:
-    """Attention on HALF is wrong if a step is in BFLOAT16, and the other way round.
+def fused_attention_with_a_narrow_mask(g: Suspect, roles: Roles) -> bool:
+    """A mask is wrong if the scores that enter it, or the value that it puts in, have 16 bits.
 
-    Make the virtual tensors FLOAT, or of q's type.
+    Make both FLOAT.
     """
-    return {
-        t.dtype for t in g.graph.tensors.values() if t.virtual or t in roles.matrices
-    } >= _16_BITS
+    masks = (node for node in roles.on_scores if node.tag == "BINARY_SELECT")
+    return any(ELEMENTS[t.dtype].bits == 16 for node in masks for t in (node.x, node.b))
 
 
 @_entry
-def fused_attention_with_odd_statistics(g: Suspect, roles: Roles) -> bool:
-    """Attention takes its statistics for FLOAT and row-major, and its lengths for dense.
+def fused_attention_with_narrow_statistics(g: Suspect, roles: Roles) -> bool:
+    """Attention writes its statistics and its sums as FLOAT, whatever their type.
 
-    Make them so.
+    Make them FLOAT.
     """
     taken = (node.b for node in roles.on_scores if node.tag == "SUB")
     made = (node.y for node in roles.on_scores if node.tag == "ADD")
-    statistics = [t for t in (*taken, *made) if not (t.virtual or t.by_value or is_whole(t.dtype))]
-    lengths = (t for t in g.operands(roles.on_scores) if is_whole(t.dtype))
-    odd = (t.dtype is not c.CUDNN_DATA_FLOAT or not (t._offsets or t._lies()) for t in statistics)
-    return any(odd) or not all(map(is_dense, lengths))
+    sums = {t.uid for t in (*taken, *made, *_sums_for_dq(g, roles))}
+    return any(t.uid in sums and t.dtype is not c.CUDNN_DATA_FLOAT for t in g.outputs)
+
+
+@_entry
+def fused_attention_with_spaced_lengths(g: Suspect, roles: Roles) -> bool:
+    """Attention takes its sequence lengths for dense.
+
+    Make them so.
+    """
+    return not all(is_dense(t) for t in g.operands(roles.on_scores) if is_whole(t.dtype))
 
 
 @_entry
@@ -127,9 +165,9 @@ def fused_attention_bias_gradient_with_a_soft_cap(g: Suspect, roles: Roles) -> b
 
 
 @_entry
-def fused_attention_backward_of_one_score(g: Suspect, roles: Roles) -> bool:
-    """The backward for one query and one key is planned, and refused at execution.
+def fused_attention_backward_without_dq(g: Suspect, roles: Roles) -> bool:
+    """A backward that leaves dq in the kernel's own order is planned, and refused at execution.
 
-    Add a second key, and mask it.
+    Convert those sums with an IDENTITY.
     """
-    return len(roles.first) > 1 and roles.first[0].c.dims[2:] == (1, 1)
+    return any(not g.graph.readers[t.uid] for t in _sums_for_dq(g, roles))

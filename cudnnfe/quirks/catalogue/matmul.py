@@ -1,5 +1,7 @@
 """Matrix products, alone and fused, and those of a mixture of experts."""
 
+from math import prod
+
 from ...abi import enums as c
 from ...abi.dtypes import ELEMENTS
 from ...kinds.matmul import Matmul
@@ -10,7 +12,7 @@ from ...model.node import Graph
 from ...model.numeric import np
 from ...model.tensor import Tensor
 from ...sketch.editing import with_tensors
-from ..fault import Suspect, fault, is_dense
+from ..fault import MAX_GRID, Suspect, fault, is_dense
 from ..uncompiled import chained_factors
 
 _TILE = 128  # the most terms that an engine takes at a time
@@ -121,6 +123,25 @@ def fused_matmul_with_an_inner_batch(g: Suspect) -> bool:
         and _one(g)
         and any(t._rank == 3 and t.dims[0] > 1 == t.strides[0] for t in (g.main.a, g.main.b))
     )
+
+
+@fault(Matmul, 4)
+def matmul_with_a_stray_batch_stride(g: Suspect) -> bool:
+    """A matrix with a batch of 1 and a batch stride of 1 is misread.
+
+    Make that stride the matrix's size.
+    """
+    stray = (t.dims[0] == t.strides[0] == 1 < t._size for t in (g.main.a, g.main.b) if t._rank == 3)
+    return _one(g) and (any(stray) or (g.fused and g.main.c.dims[-1] == 1))
+
+
+@fault(Matmul, 1, 2)
+def matmul_with_a_large_batch(g: Suspect) -> bool:
+    """With a batch of more than 65,535, the launch fails.
+
+    Split the batch.
+    """
+    return _one(g) and prod(g.main.c.dims[:-2]) > MAX_GRID
 
 
 @fault(Matmul, 4, 7)

@@ -127,3 +127,12 @@ def norm_of_images_with_a_residual(g: Suspect) -> bool:
     operands = g.operands(g.after)
     usual = g.main.mode is c.CUDNN_BATCH_NORM and all(map(is_channels_last, [g.main.x, *operands]))
     return not _by_rows(g) and bool(operands) and not usual
+
+
+@fault(NormForward, 0)
+def norm_of_images_with_a_broadcast_residual(g: Suspect) -> bool:
+    """A batch norm reads what is added to it as if it had all its dims.
+
+    Run the ADD as a graph of its own.
+    """
+    return not _by_rows(g) and any(t.dims != g.main.x.dims for t in g.operands(g.after))

@@ -7,10 +7,9 @@ from ...kinds.pointwise import Pointwise
 from ...kinds.reduction import Reduction
 from ...model.node import Node, Product
 from ...model.tensor import Tensor
-from ..fault import Suspect, fault, is_dense, is_transposed_fp8
+from ..fault import MAX_GRID, Suspect, fault, is_dense, is_transposed_fp8
 
 _EITHER = Pointwise, Reduction
-_MAX_GRID = 65535  # blocks along the second or third axis of a launch
 
 
 def _whole(g: Suspect) -> Tensor:
@@ -52,7 +51,7 @@ def pointwise_with_a_large_batch(g: Suspect) -> bool:
 
     Fold the batch into the second axis.
     """
-    return _whole(g)._rank == 3 and _whole(g).dims[0] > _MAX_GRID
+    return _whole(g)._rank == 3 and _whole(g).dims[0] > MAX_GRID
 
 
 @fault(Reduction, 1)
@@ -66,14 +65,17 @@ def reduction_with_gaps(g: Suspect) -> bool:
 
 @fault(_EITHER, 1)
 def broadcast_with_gaps(g: Suspect) -> bool:
-    """An operand that is broadcast along the innermost axis is taken for dense.
+    """An operand that is broadcast is taken for dense: with three axes, or along the innermost.
 
     Make it so.
     """
     whole = _whole(g)
     inner = 1 if whole._rank > 3 else -1
-    operands = (t for t in g.operands(g.nodes) if t._rank == whole._rank)
-    return any(t.dims[inner] == 1 < whole.dims[inner] and not is_dense(t) for t in operands)
+    operands = (t for t in g.operands(g.nodes) if t._rank == whole._rank and not is_dense(t))
+    return any(
+        t._size < whole._size if t._rank == 3 else t.dims[inner] == 1 < whole.dims[inner]
+        for t in operands
+    )
 
 
 @fault(Reduction, 1)
@@ -158,3 +160,13 @@ def five_axes_with_one_row(g: Suspect) -> bool:
         all(each[0] == each[2] == each[3] == 1 for each in dims)
         and len({each[4] for each in dims}) > 1
     )
+
+
+@fault(_EITHER, 1)
+def five_axes_with_a_shared_row(g: Suspect) -> bool:
+    """Among larger tensors, one with dims [1, C, 1, 1, W] is taken to lack its last axis.
+
+    Leave out an axis of 1.
+    """
+    rows = (t for t in g.stored if t._rank == 5 and t.dims[0] == t.dims[2] == t.dims[3] == 1)
+    return any(t.dims[4] > 1 and t._size < _whole(g)._size for t in rows)

@@ -1,0 +1,47 @@
+"""Engines that take a tensor with a small alignment, and then cannot use such an address.
+
+Some refuse it at execution, some end the CUDA context, and attention gives wrong numbers. Much code
+states an alignment of 4 for arrays that have more, so it is the address that must be refused.
+"""
+
+from typing import Any
+
+from ..kinds.convolution import ConvolutionBackwardFilter
+from ..kinds.matmul import Matmul
+from ..kinds.normalization import Norm, NormBackward, NormForward
+from ..kinds.resample import Resample
+from ..kinds.sdpa import Attention
+from ..model.node import Graph
+from ..sketch.attention.pattern import Roles, is_attention
+
+NEEDED = 16
+_BY_ROWS = {1, 3, 4, 5, 6}
+# A kind, its engines or None for all, and the ports. These were seen on cuDNN 9.19, on Hopper.
+_TABLE: tuple[tuple[Any, set[int] | None, str], ...] = (
+    (Attention, None, "q k v o"),
+    (ConvolutionBackwardFilter, {67}, "dw"),
+    (Matmul, {0}, "c"),
+    (Norm, _BY_ROWS, "x y dx dy scale bias dscale dbias"),
+    (NormBackward, _BY_ROWS, "mean inv_variance"),
+    (NormForward, {0}, "y scale bias"),
+    (NormForward, {2}, "y"),
+    (Resample, {2}, "x dy"),
+    (Resample, {3}, "x y dx dy"),
+)
+
+
+def underaligned(graph: Graph, engine: int) -> set[int]:
+    """Find the uids of the tensors that an engine needs on 16 bytes, and that promise less."""
+    if all(each.alignment >= NEEDED or each.by_value for each in graph.tensors.values()):
+        return set()
+    if is_attention(graph.nodes):
+        needy = list(Roles(graph).matrices)
+    else:
+        rows = [(kind, ports) for kind, engines, ports in _TABLE if engine in (engines or {engine})]
+        needy = [
+            tensor
+            for node in graph.nodes
+            for port, tensor in node.tensors.items()
+            if any(isinstance(node, kind) and port in ports.split() for kind, ports in rows)
+        ]
+    return {t.uid for t in needy if t.alignment < NEEDED and not t.virtual and not t.by_value}
