@@ -1,5 +1,6 @@
 """`fe.ops.attention` against PyTorch: its errors, its speed, and what a new length costs."""
 
+import gc
 import random
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -166,6 +167,7 @@ def _new_lengths(torch: Any) -> Iterator[Figure]:
 
     for length in (2**power - less for power in range(12, 6, -1) for less in (0, 1)):
         stall(length)
+    gc.collect()  # or Python's pass over all that PyTorch imported would count as a stall
     worst = max(map(stall, random.Random(0).sample(range(2, LENGTH + 1), NEW_LENGTHS)))
     group, note = "Attention with changing lengths", "after a warm-up of 12 lengths"
     yield Figure(group, f"the longest stall of {NEW_LENGTHS}", "ms", worst, target=5, note=note)
