@@ -39,6 +39,23 @@ def as_fused(nodes: list[Node]) -> list[Node]:
     ]
 
 
+def usual_numbers(nodes: list[Node]) -> dict[int, float]:
+    """Choose test values for the by-value inputs about which those engines make assumptions."""
+    if not is_attention(nodes):
+        return {}
+    roles, numbers = Roles(Graph(tuple(nodes))), dict[int, float]()
+    if any(getattr(node, "certain", None) == 1 for node in nodes):  # a dropout that keeps all
+        factors = (node.b for node in nodes if isinstance(node, Pointwise) and node.mode == "MUL")
+        numbers = {t.uid: 1 for t in factors if t.by_value}
+    scales = {node.c.uid: node.terms**-0.5 for node in roles.first}
+    for node in (each for each in roles.on_scores if getattr(each, "b", None) and each.b.by_value):
+        if node.tag == "BINARY_SELECT":
+            numbers[node.b.uid] = -np.inf
+        elif node.tag == "MUL" and node.x.uid in scales:
+            numbers[node.b.uid] = scales[node.x.uid]
+    return numbers
+
+
 def narrowed(nodes: list[Node]) -> dict[Node, c.cudnnDataType_t]:
     """Find the operations whose first input those engines round, with the type."""
     if not is_attention(nodes):

@@ -4,13 +4,14 @@ from ..abi.dtypes import is_whole
 from ..model.node import Drawing
 from ..model.numeric import Array, limits, np, stored
 from .evaluation import Schedule
+from .flash import usual_numbers
 
 _PERIOD = 1_000_003  # larger tensors repeat, with a prime period so that no two rows agree
 
 
 def complete(schedule: Schedule, given: dict[int, Array], seed: int) -> dict[int, Array]:
     """Add to some inputs the others, each in its tensor's type. Constants are left out."""
-    inputs = dict(given)
+    inputs, usual = dict(given), usual_numbers(schedule.nodes)
 
     def value(uid: int) -> Array | None:
         if uid not in inputs and uid in schedule.sources:
@@ -29,7 +30,9 @@ def complete(schedule: Schedule, given: dict[int, Array], seed: int) -> dict[int
 
         if (values := node.draw(port, Drawing(random, size, other))) is not None:
             return values
-        if "BOOLEAN" in tensor.dtype.name:
+        if uid in usual:
+            values = np.full(size, usual[uid])
+        elif "BOOLEAN" in tensor.dtype.name:
             values = random.integers(0, 2, size)
         elif is_whole(tensor.dtype):
             values = random.integers(max(limits(tensor.dtype).min, -4), 5, size)

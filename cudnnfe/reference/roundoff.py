@@ -93,6 +93,8 @@ def _product_input(node: Product, own: c.cudnnDataType_t, notes: Collection[int]
     """The same as `sum_input`, for a factor of a convolution or a matmul."""
     terms, factors = node.terms, [node.reads[name].dtype for name in node.FACTORS]
     roundoff = unit_roundoff(node.compute_type) * (1 + sqrt(terms))
+    if node.compute_type is c.CUDNN_DATA_FLOAT:  # tensor cores cut each partial sum short
+        roundoff += unit_roundoff(node.compute_type) * terms / 256
     if own not in FP8 and (narrowest := max(map(unit_roundoff, factors))) > unit_roundoff(own):
         roundoff += narrowest  # both factors enter the multiplier in one type, but FP8 types mix
     # Matmul's engine 0 uses tensor cores and has no note that says so.

@@ -117,6 +117,8 @@ def _through_pointwise(node: Pointwise, inputs: dict[str, Estimate]) -> dict[str
         )
     if mode in ("MIN", "MAX"):  # which may pass a NaN over
         margin = np.where(np.isnan(value), np.inf, margin)
+    if mode in ("RELU_BWD", "ELU_BWD"):  # which may select, or multiply, by either side of 0
+        margin = np.where(np.isnan(values["x"]) | np.isnan(values["dy"]), np.inf, margin)
     for each in (x for x in inputs.values() if np.any(np.isinf(x.margin))):
         margin = np.where(np.isinf(each.margin) & np.isnan(each.value), np.inf, margin)
     least = 0 if mode in _NEVER_NEGATIVE else -np.inf

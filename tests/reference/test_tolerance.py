@@ -184,6 +184,24 @@ def test_the_error_of_exp_grows_with_its_argument():
     assert expected.distance(np.array(3.305712e-37)) <= expected.margin < 2e-5 * expected.value
 
 
+def test_a_relus_gradient_at_a_nan_is_not_compared():
+    s = fe.Sketch()
+    x, dy = s.input("x", [2]), s.input("dy", [2])
+    expected = estimated(s, {x: [np.nan, -1], dy: [1, 1]}, s.output("dx", s.relu_backward(dy, x)))
+    assert expected.margin.tolist() == [np.inf, 0]
+
+
+def test_a_long_sum_may_be_cut_short_at_each_step():
+    s, random = fe.Sketch(), np.random.default_rng(0)
+    a, b = s.input("a", [1, 64, 70_000], HALF), s.input("b", [1, 70_000, 1], HALF)
+    inputs = {t: random.standard_normal(t.dims).astype("f2").astype(float) for t in (a, b)}
+    expected, total = estimated(s, inputs, s.output("c", a @ b, FLOAT)), np.zeros(64)
+    for block in (inputs[a][0] * inputs[b][0].T).reshape(64, -1, 16).sum(2).T:
+        fraction, exponent = np.frexp(total + block)
+        total = np.ldexp(np.trunc(fraction * 2**24), exponent - 24)
+    assert np.median(expected.distance(total[None, :, None]) / expected.margin) < 0.5
+
+
 def test_a_subnormal_float_may_be_taken_for_zero():
     s = fe.Sketch()
     y = s.output("y", s.exp(s.input("x", [2])))

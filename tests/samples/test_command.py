@@ -7,6 +7,8 @@ import pytest
 
 import cudnnfe as fe
 from cudnnfe.kinds import KINDS
+from cudnnfe.quirks.catalogue import faults_in
+from cudnnfe.sketch.attention.pattern import is_attention
 from samples.harness.catalog import all_samples
 from samples.harness.report import attempt, dry_runs
 from samples.harness.run import Run
@@ -30,6 +32,12 @@ def test_the_samples_use_all_16_kinds_of_the_cpp_builder():
     with_builder = {k.NAME for k in KINDS.values() if any(p.setter for p in k.PORTS.values())}
     assert len(with_builder) == 16
     assert used >= with_builder
+
+
+def test_no_sample_of_attention_has_a_known_fault():
+    graphs = [x._plain for result in dry_runs().values() for x in result.run.graphs]
+    fused = [each for each in graphs if is_attention(each.nodes)]
+    assert len(fused) >= 4 and [each for each in map(faults_in, fused) if each] == []
 
 
 def test_a_sample_names_its_engine_and_is_honest_about_running():

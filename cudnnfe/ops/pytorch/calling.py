@@ -72,8 +72,7 @@ def apply(
         return queue(operation, values, options, out, False)
 
     dual = forward_ad._current_level >= 0
-    compiling = torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
-    if compiling and operation.name == "log_softmax":
+    if torch.compiler.is_dynamo_compiling() and operation.name == "log_softmax":
         results = _for_the_compiler(operation, values[0], options)
     elif not (dual or torch._C._are_functorch_transforms_active()):
         results = OPERATORS[operation.name](*values, *options)

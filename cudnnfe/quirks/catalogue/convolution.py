@@ -82,11 +82,12 @@ def convolution_in_nchw_by_way_of_nhwc(g: Suspect) -> bool:
 
 @fault(Forward, 0, 28, 71)
 def int8_convolution_to_int32(g: Suspect) -> bool:
-    """An INT8 convolution with an INT32 output gives numbers near 10⁹, or zeros.
+    """An INT8 convolution with an INT32 or DOUBLE output gives numbers near 10⁹, or zeros.
 
     Make the output FLOAT or INT8.
     """
-    return not g.fused and g.main.y.dtype is c.CUDNN_DATA_INT32
+    x, y = g.main.x.dtype, g.main.y.dtype
+    return not g.fused and (y is c.CUDNN_DATA_INT32 or (y is c.CUDNN_DATA_DOUBLE and x is not y))
 
 
 @fault(ConvolutionBackwardData, 78)

@@ -24,9 +24,9 @@ def _entry(applies: Callable[[Suspect, Roles], bool]) -> Any:
     return fault(Matmul)(of_attention)
 
 
-def _sums_for_dq(g: Suspect, roles: Roles) -> list[Tensor]:
+def _sums_for_dq(g: Suspect) -> list[Tensor]:
     """They lie in the kernel's own order, which a log does not say, and are read back."""
-    written = (t for t in g.outputs if t in roles.matrices)
+    written = (node.c for node in g.every(Matmul) if not node.c.virtual)
     return [
         t
         for t in written
@@ -104,7 +104,7 @@ def fused_attention_with_mixed_types(g: Suspect, roles: Roles) -> bool:
         and (not backward or ELEMENTS[node.c.dtype].bits == 16)
     }
     free |= {t.uid for t in g.outputs if not backward and ELEMENTS[t.dtype].bits == 16}
-    free |= {t.uid for t in _sums_for_dq(g, roles)}
+    free |= {t.uid for t in _sums_for_dq(g)}
     held = (t for t in roles.matrices if t.uid not in free)
     types = {t.dtype for t in (*held, *_bias_gradients(roles))}
     return types.isdisjoint(FP8) and len(types) > 1
@@ -128,7 +128,7 @@ def fused_attention_with_narrow_statistics(g: Suspect, roles: Roles) -> bool:
     """
     taken = (node.b for node in roles.on_scores if node.tag == "SUB")
     made = (node.y for node in roles.on_scores if node.tag == "ADD")
-    sums = {t.uid for t in (*taken, *made, *_sums_for_dq(g, roles))}
+    sums = {t.uid for t in (*taken, *made, *_sums_for_dq(g))}
     return any(t.uid in sums and t.dtype is not c.CUDNN_DATA_FLOAT for t in g.outputs)
 
 
@@ -170,4 +170,4 @@ def fused_attention_backward_without_dq(g: Suspect, roles: Roles) -> bool:
 
     Convert those sums with an IDENTITY.
     """
-    return any(not g.graph.readers[t.uid] for t in _sums_for_dq(g, roles))
+    return any(not g.graph.readers[t.uid] for t in _sums_for_dq(g))

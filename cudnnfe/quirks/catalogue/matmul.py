@@ -126,13 +126,12 @@ def fused_matmul_with_an_inner_batch(g: Suspect) -> bool:
 
 
 @fault(Matmul, 4)
-def matmul_with_a_stray_batch_stride(g: Suspect) -> bool:
-    """A matrix with a batch of 1 and a batch stride of 1 is misread.
+def matmul_with_a_column_major_column(g: Suspect) -> bool:
+    """A result with one column is wrong if its strides are column-major.
 
-    Make that stride the matrix's size.
+    Give its last axis a stride of 1.
     """
-    stray = (t.dims[0] == t.strides[0] == 1 < t._size for t in (g.main.a, g.main.b) if t._rank == 3)
-    return _one(g) and (any(stray) or (g.fused and g.main.c.dims[-1] == 1))
+    return _one(g) and g.main.c.dims[-1] == 1 and any(t.strides[-1] != 1 for t in g.outputs)
 
 
 @fault(Matmul, 1, 2)

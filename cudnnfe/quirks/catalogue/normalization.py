@@ -136,3 +136,12 @@ def norm_of_images_with_a_broadcast_residual(g: Suspect) -> bool:
     Run the ADD as a graph of its own.
     """
     return not _by_rows(g) and any(t.dims != g.main.x.dims for t in g.operands(g.after))
+
+
+@fault(NormForward, 4, 5)
+def fused_norm_of_8_bit_rows(g: Suspect) -> bool:
+    """Pointwise operations on FP8 before a layer or RMS norm can end the CUDA context.
+
+    Run them as a graph of their own.
+    """
+    return _by_rows(g) and any(ELEMENTS[t.dtype].bits == 8 for t in g.operands(g.before))
