@@ -50,7 +50,7 @@ def _kernel(node: Any, parts: Parts) -> Kernel | None:
     """Return the kernel of ours that runs a step, if one does."""
     if isinstance(node, Copy):
         return kernel_for(*node.tensors.values())
-    ends = (node.x, node.y) if isinstance(node, SoftmaxCall) else ()
+    ends = (node.ports["x"], node.ports["y"]) if isinstance(node, SoftmaxCall) else ()
     if not ends or not all(t.dtype in C_TYPES and t.alignment >= ALIGNMENT for t in ends):
         return None
     types, units = tuple(C_TYPES[t.dtype] for t in ends), multiprocessors(parts.target)

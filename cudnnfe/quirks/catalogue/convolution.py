@@ -82,12 +82,21 @@ def convolution_in_nchw_by_way_of_nhwc(g: Suspect) -> bool:
 
 @fault(Forward, 0, 28, 71)
 def int8_convolution_to_int32(g: Suspect) -> bool:
-    """An INT8 convolution with an INT32 or DOUBLE output gives numbers near 10⁹, or zeros.
+    """An INT8 convolution with an INT32 output gives numbers near 10⁹, or zeros.
 
     Make the output FLOAT or INT8.
     """
-    x, y = g.main.x.dtype, g.main.y.dtype
-    return not g.fused and (y is c.CUDNN_DATA_INT32 or (y is c.CUDNN_DATA_DOUBLE and x is not y))
+    return not g.fused and g.main.y.dtype is c.CUDNN_DATA_INT32
+
+
+@fault(ConvolutionBackwardData, 4)
+def data_gradient_of_fp8_in_nchw(g: Suspect) -> bool:
+    """An FP8 data gradient whose images are not channels last gives NaN.
+
+    Make them so.
+    """
+    images = g.main.dx, g.main.dy
+    return _alone(g) and g.main.dy.dtype in FP8 and not all(map(is_channels_last, images))
 
 
 @fault(ConvolutionBackwardData, 78)

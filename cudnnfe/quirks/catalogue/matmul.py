@@ -8,7 +8,7 @@ from ...kinds.matmul import Matmul
 from ...kinds.moe import Experts
 from ...kinds.pointwise import Pointwise
 from ...kinds.reduction import Reduction
-from ...model.node import Graph
+from ...model.node import Graph, Product
 from ...model.numeric import np
 from ...model.tensor import Tensor
 from ...sketch.editing import with_tensors
@@ -177,6 +177,17 @@ def matmul_of_a_matmul(g: Suspect) -> bool:
     Store the first product, and run the two apart.
     """
     return any(t._rank == 3 and ELEMENTS[t.dtype].bits == 16 for t in chained_factors(g.graph))
+
+
+@fault(Product)
+def product_into_double(g: Suspect) -> bool:
+    """A matmul or a convolution of narrower factors with a DOUBLE result gives zeros.
+
+    Make the factors DOUBLE too, or the result FLOAT.
+    """
+    factors = {g.main.ports[name].dtype for name in g.main.FACTORS}
+    results = {each.dtype for each in g.main.writes.values()}
+    return c.CUDNN_DATA_DOUBLE in results - factors
 
 
 @fault(Experts)

@@ -4,6 +4,7 @@ from ...abi import enums as c
 from ...abi.dtypes import ELEMENTS
 from ...kinds.normalization import Norm, NormBackward, NormForward
 from ...kinds.pointwise import Pointwise
+from ...model.numeric import FP8
 from ..fault import Suspect, fault, is_channels_last
 
 
@@ -138,10 +139,11 @@ def norm_of_images_with_a_broadcast_residual(g: Suspect) -> bool:
     return not _by_rows(g) and any(t.dims != g.main.x.dims for t in g.operands(g.after))
 
 
-@fault(NormForward, 4, 5)
-def fused_norm_of_8_bit_rows(g: Suspect) -> bool:
-    """Pointwise operations on FP8 before a layer or RMS norm can end the CUDA context.
+@fault(NormForward, 5)
+def fused_norm_into_fp8(g: Suspect) -> bool:
+    """With an FP8 result, anything but a residual before a layer or RMS norm ends the CUDA context.
 
-    Run them as a graph of their own.
+    Run it as a graph of its own.
     """
-    return _by_rows(g) and any(ELEMENTS[t.dtype].bits == 8 for t in g.operands(g.before))
+    residuals = (node.tag == "ADD" and node.b._size == node.x._size for node in g.before)
+    return _by_rows(g) and any(t.dtype in FP8 for t in g.outputs) and not all(residuals)
