@@ -352,7 +352,8 @@ def test_no_form_has_a_known_fault_even_as_a_log_shows_it(case, version):
 @pytest.mark.cudnn("<9.29")
 @pytest.mark.parametrize("backward", [False, True])
 def test_features_that_are_not_dense_are_kept_from_the_engines(backward, h200):
-    graph = written(Case(causal=True, dropout=0.1), backward)._plain
-    doubled = lambda t: {"strides": tuple(2 * n for n in t.strides)} if t.name == "q" else None  # noqa: E731
+    graph = written(Case(dropout=0.1, lengths=True), backward)._plain
+    q = graph.tensors[ord("q")]
+    spaced = with_tensors(graph, {q: {"strides": tuple(2 * n for n in q.strides)}}.get)
     with pytest.raises(fe.NotSupportedError, match="features are not dense"):
-        fe.build_plan(fe.Sketch.from_json(to_json(with_tensors(graph, doubled))), h200)
+        fe.build_plan(fe.Sketch.from_json(to_json(spaced)), h200)
