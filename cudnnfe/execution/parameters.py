@@ -33,10 +33,8 @@ def _genstats_layouts(graph: Graph) -> dict[int, Layout]:
 
 def parameters_of(graph: Graph, engine: int | None = None) -> list[Parameter]:
     """List a graph's tensors that are neither virtual nor constant, as an engine needs them."""
-    widened, strict = (
-        _genstats_layouts(graph),
-        () if engine is None else underaligned(graph, engine),
-    )
+    widened = _genstats_layouts(graph)
+    strict = () if engine is None else underaligned(graph, engine)
     return [
         Parameter(
             uid,

@@ -31,7 +31,8 @@ class _Needs:
             return self._note(Routine(backward, arrays, options, device)).results
 
         assert operation.gradient is not None
-        way, shown = routine.way_back, routine.results[: len(routine.results) - operation.saved]
+        way = routine.way_back
+        shown = routine.results[: way.shown]
         kept, (backward, shared, _) = [specs[place] for place in way.kept], operation.gradient
         needed = tuple(f"d{shared.get(x, x)}" in backward.results for x in operation.arrays)
         for incoming in (shown, [None] * len(shown)):  # as a norm's sum may go unused

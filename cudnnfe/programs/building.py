@@ -50,11 +50,13 @@ def _kernel(node: Any, parts: Parts) -> Kernel | None:
     """Return the kernel of ours that runs a step, if one does."""
     if isinstance(node, Copy):
         return kernel_for(*node.tensors.values())
-    ends = (node.ports["x"], node.ports["y"]) if isinstance(node, SoftmaxCall) else ()
-    if not ends or not all(t.dtype in C_TYPES and t.alignment >= ALIGNMENT for t in ends):
+    if not isinstance(node, SoftmaxCall):
         return None
-    types, units = tuple(C_TYPES[t.dtype] for t in ends), multiprocessors(parts.target)
-    source, name, blocks, threads, numbers = softmax_for(node.log, types, node.x.dims, 1, units)
+    x, y, log = (node.ports[name] for name in ("x", "y", "log"))
+    if not all(t.dtype in C_TYPES and t.alignment >= ALIGNMENT for t in (x, y)):
+        return None
+    launch = softmax_for(log, (x.dtype, y.dtype), x.dims, 1, multiprocessors(parts.target))
+    source, name, blocks, threads, numbers = launch
     return Kernel(source.text(), blocks, threads, name, (0, *numbers))
 
 

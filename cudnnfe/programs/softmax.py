@@ -4,13 +4,15 @@ The graph API has no engine for a softmax alone. cudnnSoftmaxForward gives 0 for
 are all -inf, takes one type throughout, and is slower than PyTorch on most rows.
 """
 
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from ..abi.dtypes import ELEMENTS
+from ..abi.enums import cudnnDataType_t
 from ..model.layout import Dims
-from .sources import Source
+from .sources import C_TYPES, Source
 
-_SIZES = {"Half": 2, "BFloat16": 2, "float": 4}
 _WIDEST_ACCESS, _IN_FLIGHT = 16, 64  # bytes; the second is what a thread loads before it computes
 _THREADS, _MAX_THREADS, _WARP = 256, 1024, 32
 
@@ -29,17 +31,20 @@ def _power_of_two(least: int, most: int) -> int:
     return min(1 << (least - 1).bit_length(), most)
 
 
-def softmax_for(log: bool, types: tuple[str, ...], shape: Dims, axis: int, units: int) -> Softmax:
+def softmax_for(
+    log: bool, types: Sequence[cudnnDataType_t], shape: Dims, axis: int, units: int
+) -> Softmax:
     """Choose a launch for row-major arrays that are aligned to 16 bytes.
 
-    `types` are those of the arrays in rows.cuh, and `units` counts the GPU's multiprocessors.
+    `types` are those of the arrays, in their order, and `units` counts the GPU's multiprocessors.
     """
     size, inner = shape[axis], prod(shape[axis % len(shape) + 1 :])
-    slices, (first, result, *second) = prod(shape) // size, (_SIZES[each] for each in types)
+    slices = prod(shape) // size
+    first, result, *second = (ELEMENTS[each].bits // 8 for each in types)
     vector = _WIDEST_ACCESS // min(first, result, *second)
     batch = _IN_FLIGHT // (vector * (first + sum(second)))
     macros = {"LOG": int(log), "BACKWARD": len(second), "VECTOR": vector, "BATCH": batch}
-    named = zip(("A", "OUT", "B"), (*types, "Absent"), strict=False)
+    named = zip(("A", "OUT", "B"), (*map(C_TYPES.get, types), "Absent"), strict=False)
     source = Source("programs/softmax.cu", (*macros.items(), *named))
     if inner == 1:
         lanes = _power_of_two(-(-size // (vector * batch)), _MAX_THREADS)

@@ -12,7 +12,7 @@ from ..kinds.normalization import Norm, NormBackward, NormForward
 from ..kinds.resample import Resample
 from ..kinds.sdpa import Attention
 from ..model.node import Graph
-from ..sketch.attention.pattern import Roles, is_attention
+from ..sketch.attention.pattern import roles_in
 
 NEEDED = 16
 _BY_ROWS = {1, 3, 4, 5, 6}
@@ -34,8 +34,8 @@ def underaligned(graph: Graph, engine: int) -> set[int]:
     """Find the uids of the tensors that an engine needs on 16 bytes, and that promise less."""
     if all(each.alignment >= NEEDED or each.by_value for each in graph.tensors.values()):
         return set()
-    if is_attention(graph.nodes):
-        needy = list(Roles(graph).matrices)
+    if roles := roles_in(graph):
+        needy = list(roles.matrices)
     else:
         rows = [(kind, ports) for kind, engines, ports in _TABLE if engine in (engines or {engine})]
         needy = [

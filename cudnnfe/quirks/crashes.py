@@ -18,7 +18,7 @@ from ..kinds.rng import Rng
 from ..model.node import Graph, Node, Product
 from ..model.numeric import FP8
 from ..model.tensor import Tensor
-from ..sketch.attention.pattern import Roles, is_attention
+from ..sketch.attention.pattern import roles_in
 
 FEW_OPERATIONS = 8  # a graph of no more, with tensors under 2**31 elements, is safe to finalize
 HANGS_UNTIL = 90500  # before this version, some small pointwise graphs are not
@@ -165,7 +165,7 @@ def _with_a_bias_in_fp8(matmul: Matmul, graph: Graph) -> bool:
 
 
 def _with_spaced_features(matmul: Matmul, graph: Graph) -> bool:
-    return is_attention(graph.nodes) and Roles(graph).has_spaced_features
+    return (roles := roles_in(graph)) is not None and roles.has_spaced_features
 
 
 _HAZARDS = (

@@ -40,6 +40,11 @@ def is_dense(tensor: Tensor) -> bool:
     return tensor._lies(tensor._order)
 
 
+def has_factor(node: Pointwise) -> bool:
+    """Tell whether a pointwise operation scales one of its operands."""
+    return bool(node.alpha1 != 1 or (node.b and node.alpha2 != 1))
+
+
 class Suspect:
     """A graph, with what the predicates ask about it. `main` is the operation that leads it."""
 

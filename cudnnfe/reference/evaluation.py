@@ -38,6 +38,12 @@ def computed(node: Node, values: Values) -> Values:
     return results
 
 
+def rounded_results(node: Node, known: Mapping[int, Array]) -> dict[int, Array]:
+    """Compute an operation from values by uid, and round each result to its tensor's type."""
+    results = computed(node, {name: known[tensor.uid] for name, tensor in node.needs.items()})
+    return {t.uid: rounded(results[name], t.dtype) for name, t in node.writes.items()}
+
+
 class ByTensor(dict[int, Array]):
     """Arrays by uid. A tensor or its name also serves as a key."""
 
@@ -129,8 +135,7 @@ def evaluate(graph: Any, inputs: Mapping[Any, Any], /) -> dict[Any, Array]:
     if has_steps := is_program(graph) and graph._lowered:
         values = graph._evaluate(values, list(schedule.results))
     for node in () if has_steps else schedule.nodes:
-        results = computed(node, {name: values[tensor.uid] for name, tensor in node.needs.items()})
-        values |= {t.uid: rounded(results[name], t.dtype) for name, t in node.writes.items()}
+        values |= rounded_results(node, values)
         for uid in schedule.finished_after(node):
             del values[uid]
     found = {uid: folded(stored(values[uid], t.dtype), t) for uid, t in schedule.results.items()}

@@ -21,7 +21,7 @@ from ..kinds.reduction import SELECTING, Reduction
 from ..model.node import Move, Node, Product
 from ..model.numeric import Array, Values, dtype_of, limits, rounded, saturated, unit_roundoff
 from ..sketch.attention.pattern import is_attention
-from .evaluation import Schedule, computed
+from .evaluation import Schedule, computed, rounded_results
 from .flash import narrowed, narrowing_error
 from .roundoff import finite_size, mixes_neighbours, pointwise_input, pointwise_output, sum_input
 
@@ -278,8 +278,7 @@ def _shared_rounding(schedule: Schedule, sources: dict[int, Array]) -> dict[Node
         return {}
     known = dict(sources)
     for node in nodes[: nodes.index(sums[-1]) + 1]:
-        results = computed(node, {name: known[t.uid] for name, t in node.needs.items()})
-        known |= {t.uid: rounded(results[name], t.dtype) for name, t in node.writes.items()}
+        known |= rounded_results(node, known)
     return {node: known[node.y.uid] for node in sums}
 
 

@@ -85,8 +85,8 @@ def _save(name: str, ctx: Any, inputs: Sequence[Any], output: Any) -> list[Any]:
     """Keep what an operator's backward needs, and return its tensors."""
     (operation, tensors, options), results = split(name, inputs), _listed(output)
     ctx.set_materialize_grads(False)
-    ctx.mark_non_differentiable(*results[len(results) - operation.saved :])
     ctx.way = WayBack(operation, _specs(tensors), options, _specs(results))
+    ctx.mark_non_differentiable(*results[ctx.way.shown :])
     every = *tensors, *results
     ctx.save_for_backward(*(kept := [every[place] for place in ctx.way.kept]))
     return kept

@@ -12,14 +12,14 @@ from ...kinds.reduction import Reduction
 from ...kinds.reshape import Reshape
 from ...model.numeric import FP8
 from ...model.tensor import Tensor
-from ...sketch.attention.pattern import Roles, is_attention
-from ..fault import Suspect, fault, is_dense
+from ...sketch.attention.pattern import Roles, roles_in
+from ..fault import Suspect, fault, has_factor, is_dense
 
 
 def _entry(applies: Callable[[Suspect, Roles], bool]) -> Any:
     @wraps(applies)
     def of_attention(g: Suspect) -> bool:
-        return is_attention(g.nodes) and applies(g, Roles(g.graph))
+        return (roles := roles_in(g.graph)) is not None and applies(g, roles)
 
     return fault(Matmul)(of_attention)
 
@@ -45,8 +45,7 @@ def fused_attention_with_factors(g: Suspect, roles: Roles) -> bool:
 
     Put the factor into the scale, or into an operation of its own.
     """
-    nodes = (node for node in g.every(Pointwise) if node.mode != "GEN_INDEX")
-    return any(node.alpha1 != 1 or (node.b and node.alpha2 != 1) for node in nodes)
+    return any(has_factor(node) for node in g.every(Pointwise) if node.mode != "GEN_INDEX")
 
 
 @_entry
@@ -95,15 +94,14 @@ def fused_attention_with_mixed_types(g: Suspect, roles: Roles) -> bool:
 
     Give them one type. Those three may have the other one of 16 bits.
     """
-    backward, one_query = len(roles.first) > 1, roles.first[0].c.dims[2] == 1
-    turned = {node.y.uid for node in g.every(Reshape)}
-    free = {
-        node.c.uid
-        for node in g.every(Matmul)
-        if (node.a.uid in turned if backward else one_query)
-        and (not backward or ELEMENTS[node.c.dtype].bits == 16)
-    }
-    free |= {t.uid for t in g.outputs if not backward and ELEMENTS[t.dtype].bits == 16}
+    if len(roles.first) > 1:  # the backward, in which dk and dv come from a reshape
+        turned = {node.y.uid for node in g.every(Reshape)}
+        results = [node.c for node in g.every(Matmul) if node.a.uid in turned]
+        free = {t.uid for t in results if ELEMENTS[t.dtype].bits == 16}
+    else:
+        free = {t.uid for t in g.outputs if ELEMENTS[t.dtype].bits == 16}
+        if roles.first[0].c.dims[2] == 1:  # the kernel for one query writes o in any type
+            free |= {node.c.uid for node in g.every(Matmul)}
     free |= {t.uid for t in _sums_for_dq(g)}
     held = (t for t in roles.matrices if t.uid not in free)
     types = {t.dtype for t in (*held, *_bias_gradients(roles))}

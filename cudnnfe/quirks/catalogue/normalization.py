@@ -5,7 +5,7 @@ from ...abi.dtypes import ELEMENTS
 from ...kinds.normalization import Norm, NormBackward, NormForward
 from ...kinds.pointwise import Pointwise
 from ...model.numeric import FP8
-from ..fault import Suspect, fault, is_channels_last
+from ..fault import Suspect, fault, has_factor, is_channels_last
 
 
 def _by_rows(g: Suspect) -> bool:
@@ -66,7 +66,7 @@ def norm_with_pointwise_factors(g: Suspect) -> bool:
 
     Scale with an operation of its own.
     """
-    return any(node.alpha1 != 1 or (node.b and node.alpha2 != 1) for node in g.every(Pointwise))
+    return any(map(has_factor, g.every(Pointwise)))
 
 
 @fault(NormBackward)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ...abi import enums as c
 from ...abi.dtypes import is_whole
@@ -57,3 +58,13 @@ class Roles:
     def has_spaced_features(self) -> bool:
         """Whether a matrix has a stride other than 1 along them."""
         return any(t.dims[axis] > 1 != t.strides[axis] for t, axis in self.matrices.items())
+
+
+_roles: WeakKeyDictionary[Graph, Roles | None] = WeakKeyDictionary()
+
+
+def roles_in(graph: Graph) -> Roles | None:
+    """Return the roles if a graph is attention. Each known fault and each guard asks this."""
+    if graph not in _roles:
+        _roles[graph] = Roles(graph) if is_attention(graph.nodes) else None
+    return _roles[graph]
