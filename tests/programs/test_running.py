@@ -85,7 +85,7 @@ def test_a_copy_rounds_and_reads_each_type_as_numpy_does(dtype, wide, handle):
     values = random.standard_normal(70 * 40) * 10.0 ** random.integers(-4, 4, 70 * 40)
     values[:200] = np.arange(-100, 100) / 4  # ties
     if dtype is fe.CUDNN_DATA_FP8_E8M0:
-        values = 2.0 ** random.integers(-100, 100, values.size)
+        values = np.resize(2.0 ** np.arange(-127, 128), values.size)  # the least is subnormal
     values = values.reshape(70, 40).astype(numpy_dtype(wide))
     expected = stored(values.astype(np.float64), dtype)
     narrow = _converted(handle, values, wide, dtype)
