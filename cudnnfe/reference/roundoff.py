@@ -72,12 +72,13 @@ def pointwise_output(node: Pointwise, values: Values, result: Array) -> Any:
     if mode.startswith(_EXACT) or is_whole(compute):
         return 0
     size = finite_size(result)
+    flushed = _flushed(size, compute)
     if _moves_an_index(node, values):
         size = np.where(size < 2**23, 0, size)
     if mode == "ADD_SQUARE":  # the square is rounded before the sum cancels it
         size = size + finite_size(values["b"] * node.alpha2) ** 2
     if mode.startswith(_ROUNDED):
-        return 4 * unit_roundoff(compute) * size + _flushed(size, compute)
+        return 4 * unit_roundoff(compute) * size + flushed
     if mode == "TAN":  # a quotient of a sine and a cosine, each with an absolute error
         size = (1 + size**2) * (1 + finite_size(values["x"]))
     elif mode == "EXP":  # a power of 2, whose exponent is rounded first
@@ -86,7 +87,7 @@ def pointwise_output(node: Pointwise, values: Values, result: Array) -> Any:
         size = size + (1 + finite_size(values["x"])) * finite_size(values.get("dy", 1))
     fast = _FAST_TANH if mode.startswith(_USES_TANH) else _FAST_MATH
     relative = 8 * unit_roundoff(compute) + (0 if compute is c.CUDNN_DATA_DOUBLE else fast)
-    return relative * size + _flushed(size, compute)
+    return relative * size + flushed
 
 
 def _product_input(node: Product, own: c.cudnnDataType_t, notes: Collection[int]) -> float:
@@ -119,9 +120,8 @@ def _in_tensor_float(node: Attention) -> bool:
 def sum_input(node: Node, port: str, notes: Collection[int]) -> float:
     """Return the relative change in an input that stands for any other operation's arithmetic."""
     own, more = node.needs[port].dtype, node.roundoff(port)
-    in_floats = (
-        port in ("x", "dy") and not isinstance(node, Product) and not is_whole(node.compute_type)
-    )
+    is_number = port in ("x", "dy", "scale", "bias") and not isinstance(node, Product)
+    in_floats = is_number and not is_whole(node.compute_type)
     if isinstance(node, Attention) and port in ("q", "k", "v", "dod") and _in_tensor_float(node):
         return (more or 0) + _TENSOR_FLOAT
     if more is None or (is_whole(own) and not in_floats):

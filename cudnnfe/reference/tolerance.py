@@ -36,6 +36,17 @@ _PIECES: dict[str, Callable[..., Any]] = {
     "RECIPROCAL": np.sign,
     "TAN": lambda x: np.rint(x / np.pi),
 }
+# The values of x, times its factors, at which a function turns. They too may lie between the ends.
+_TURNS = {
+    "GELU_FWD": (-0.7517915,),
+    "GELU_APPROX_TANH_FWD": (-0.7524614,),
+    "SWISH_FWD": (-1.2784645,),
+    "GELU_BWD": (-1.4142136, 1.4142136),
+    "GELU_APPROX_TANH_BWD": (-1.4185040, 1.4185040),
+    "SWISH_BWD": (-2.3993573, 2.3993573),
+    "SIGMOID_BWD": (0.0,),
+    "TANH_BWD": (0.0,),
+}
 
 
 class Estimate(NamedTuple):
@@ -68,17 +79,20 @@ def _change(moved: Array, value: Array) -> Array:
     return np.where(same, 0, np.where(undefined, np.inf, change))
 
 
-def _corners(inputs: dict[str, Estimate], as_truth: Collection[str]) -> Iterator[Values]:
-    """Yield the inputs with each at one end of its margin, in every combination."""
+def _corners(node: Pointwise, inputs: dict[str, Estimate]) -> Iterator[Values]:
+    """Yield the inputs with each at an end of its margin or at a turn, in every combination."""
+    factor = node.alpha1 * (node.pw.swish_beta if node.mode.startswith("SWISH") else 1)
+    turns = {"x": [each / factor for each in _TURNS.get(node.mode, ()) if factor]}
     ends = []
     for name, (value, margin, least) in inputs.items():
         if not np.any(margin):
             ends.append([value])
-        elif name in as_truth:
+        elif name == "t" or node.mode.startswith("LOGICAL"):
             doubtful = (margin > 0) & (margin >= abs(value))
             ends.append([np.where(doubtful, truth, value) for truth in (0, 1)])
         else:
-            ends.append([np.maximum(value - margin, least), value + margin])
+            low, high = np.maximum(value - margin, least), value + margin
+            ends.append([low, high, *(np.clip(x, low, high) for x in turns.get(name, ()))])
     if any(len(each) > 1 for each in ends):
         yield from (dict(zip(inputs, corner, strict=True)) for corner in product(*ends))
 
@@ -98,7 +112,7 @@ def _through_pointwise(node: Pointwise, inputs: dict[str, Estimate]) -> dict[str
         return {output: Estimate(value, 0)}
     inputs = {name: each.widened(pointwise_input(node, name)) for name, each in inputs.items()}
     margin: Any = 0
-    for corner in _corners(inputs, inputs if mode.startswith("LOGICAL") else ("t",)):
+    for corner in _corners(node, inputs):
         margin = np.maximum(margin, _change(computed(node, corner)[output], value))
         if mode in _PIECES:
             margin = np.maximum(margin, _jump(node, values, corner))
@@ -152,7 +166,9 @@ def _through_product(
     ((output, value),) = computed(node, values).items()
     first, second = factors = node.FACTORS
     relative = {name: sum_input(node, name, notes) for name in factors}
-    if not any(relative.values()) and not any(np.any(each.margin) for each in inputs.values()):
+    alpha, roundoff = node.ports.get("alpha", 1), unit_roundoff(node.writes[output].dtype)
+    scaled, margins = node.blended or alpha != 1, (each.margin for each in inputs.values())
+    if not scaled and not any(relative.values()) and not any(map(np.any, margins)):
         return {output: Estimate(value, 0)}  # whole numbers
     finite = {name: _finite(values[name]) for name in factors}
 
@@ -178,8 +194,7 @@ def _through_product(
         lean = abs(times({name: nearest - finite[name]})) + abs(times({name: rest}))
         # Where a few terms dominate, the worst case is the smaller bound.
         margin += np.minimum(_SPREADS * np.sqrt(variance) + lean, times({name: own, other: reach}))
-    alpha, roundoff = node.ports.get("alpha", 1), unit_roundoff(node.writes[output].dtype)
-    if node.blended or alpha != 1:  # some engines store the product, and scale it in a second pass
+    if scaled:  # some engines store the product, and scale it in a second pass
         margin += roundoff * (abs(exact) + margin)
     margin = abs(alpha) * margin
     if node.blended:  # and some store beta times the old values, and add to that

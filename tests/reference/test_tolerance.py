@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import cudnnfe as fe
-from cudnnfe.reference.evaluation import Schedule
+from cudnnfe.reference.evaluation import Schedule, computed
 from cudnnfe.reference.inputs import complete
-from cudnnfe.reference.tolerance import estimate
+from cudnnfe.reference.tolerance import Estimate, _through_pointwise, estimate
 from cudnnfe.sketch.conversion import as_graph
 from cudnnfe.verifying.verification import compare
 from tests.graphs import FLOAT, HALF
@@ -172,6 +172,26 @@ def test_a_sine_may_be_anywhere_if_its_argument_is_that_unsure():
     assert margin_of(lambda s, x: s.sin(x * 1000), 1)[1] >= 2
 
 
+@pytest.mark.parametrize("factor", [1, -2])
+@pytest.mark.parametrize(
+    "name",
+    [f"{x}{y}" for x in ("gelu", "gelu_approx_tanh", "swish") for y in ("", "_backward")]
+    + ["sigmoid_backward", "tanh_backward"],
+)
+def test_a_margin_holds_the_turns_of_a_function(name, factor):
+    """The function at any point within its input's margin is within the result's."""
+    s, middles = fe.Sketch(), np.linspace(-6, 6, 97)
+    x = s.input("x", [97])
+    operands = [s.input("dy", [97]), x] if "backward" in name else [x]
+    s.output("y", getattr(s, name)(*operands, **{"beta": 0.5} if "swish" in name else {}))
+    node = s._plain.nodes[0].replace(alpha1=factor)
+    given = {"dy": Estimate(np.ones(97), 0)} if "backward" in name else {}
+    (found,) = _through_pointwise(node, given | {"x": Estimate(middles, 2.0)}).values()
+    for shift in np.linspace(-2, 2, 201):
+        (y,) = computed(node, {"x": middles + shift, "dy": np.ones(97)}).values()
+        assert (found.distance(y) <= found.margin).all()
+
+
 def test_elus_slope_may_take_its_largest_value_beside_the_jump():
     value, margin = margin_of(lambda s, x: s.elu_backward(x * 0 + 1, x, 2.0), 0.01)
     assert value == 1 and value + margin >= 2
@@ -204,9 +224,27 @@ def test_a_long_sum_may_be_cut_short_at_each_step():
 
 def test_a_subnormal_float_may_be_taken_for_zero():
     s = fe.Sketch()
-    y = s.output("y", s.exp(s.input("x", [2])))
-    value, margin, _ = estimated(s, {"x": [-90, -80]}, y)
-    assert list(margin >= value) == [True, False]
+    y = s.output("y", s.exp(s.input("x", [3])))
+    value, margin, _ = estimated(s, {"x": [-90, -87.4, -80]}, y)
+    assert list(margin >= value) == [True, True, False]
+
+
+def test_a_product_of_integers_is_blended_in_floats():
+    s = fe.Sketch()
+    x, w = (s.input(name, [1, 1, 1, 1], Type.INT8) for name in "xw")
+    y, old = s.input("y", [1, 1, 1, 1]), np.float32(8.3)
+    conv = geometry() | {"comp_type": Type.INT32}
+    add(s, "CONVOLUTION_FORWARD", x=x, w=w, y=y, conv=conv, beta=-1.5)
+    expected = estimated(s, {x: 3, w: 4, y: old}, y)
+    assert 0 < expected.distance(12 + np.float32(-1.5) * old) <= expected.margin < 1e-5
+
+
+def test_a_norms_integer_scale_is_applied_in_floats():
+    s = fe.Sketch()
+    scale, bias = (s.input(name, [1, 1, 1], Type.INT8) for name in "wb")
+    y = s.output("y", s.rms_norm(s.input("x", [1, 1, 1]), scale, bias), FLOAT)
+    value, margin, _ = estimated(s, {"x": 1.5, scale: 3, bias: -1}, y)
+    assert 2 * np.spacing(np.float32(value)) < margin < 1e-4
 
 
 def test_what_follows_a_maximum_with_a_nan_is_not_compared():
