@@ -5,6 +5,8 @@ from pathlib import Path
 
 import cudnnfe as fe
 from cudnnfe.planning.search import Search, aimed_at
+from cudnnfe.quirks.catalogue import CATALOGUE
+from cudnnfe.quirks.fault import EXAMPLES
 
 FOLDER = Path(__file__).parent / "data" / "faults"
 # The engines that were seen to fail on each.
@@ -35,6 +37,12 @@ ENGINES = {
     "reduction_with_axis_1_innermost": [1],
 }
 CRASHES = "attention_backward_cut", "max_pool_backward_without_index", "wide_fan_out"
+# The catalogue's entries whose examples no program can run, with what the error says, and the rest.
+STUCK = {
+    "experts_that_gather": "MoE grouped matmul",
+    "fused_attention_backward_without_dq": "c reordered FLOAT",
+}
+AVOIDABLE = [each.name for each in CATALOGUE if each.name not in STUCK]
 
 
 def text_of(name):
@@ -53,3 +61,7 @@ def offered(graph):
     """List the engines that the heuristics offer, best first."""
     configs = Search(aimed_at(graph, None, "a test"))
     return list(dict.fromkeys(each._choice()[0] for each in configs))
+
+
+def example_of_fault(name):
+    return fe.Sketch.from_json((EXAMPLES / f"{name}.json").read_text())

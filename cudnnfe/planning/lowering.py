@@ -20,7 +20,7 @@ from ..rewrites.formulas import FORMULAS
 from ..rewrites.simplifying import SIMPLIFICATIONS
 from ..rewrites.splitting import in_pieces
 from ..rewrites.staging import bytes_copied
-from ..rewrites.views import DOUBLE, FIRST_NEW_UID, Copy, View, fill
+from ..rewrites.views import DOUBLE, FIRST_NEW_UID, Copy, View, fill, oddity
 from ..sketch.checks import running_order
 from ..sketch.editing import with_tensors
 
@@ -185,7 +185,7 @@ class _Lowering:
             cause = f"cuDNN has no {node.mode} that is exact enough for {own}: compute in FLOAT"
         else:
             tensors = ", ".join(
-                f"{n} {'ragged ' * bool(t._offsets)}{type_name(t.dtype)} {list(t.dims)}"
+                " ".join(filter(None, (n, oddity(t), type_name(t.dtype), str(list(t.dims)))))
                 for n, t in whole.tensors.items()
             )
             cause = (

@@ -90,6 +90,10 @@ class Suspect:
         read = (t for node in nodes if isinstance(node, Pointwise) for t in node.reads.values())
         return [t for t in read if not t.by_value and t.uid not in self.graph.written]
 
+    def has_number(self, nodes: Collection[Node]) -> bool:
+        """Tell whether any of some operations reads a by-value tensor."""
+        return any(t.by_value for node in nodes for t in node.reads.values())
+
 
 @dataclass(frozen=True)
 class KnownFault:

@@ -21,6 +21,7 @@ from ..kinds.resample import Resample
 from ..kinds.sdpa import AttentionForward
 from ..model.layout import Dims, channels_last, packed_strides
 from ..model.node import Graph, Node
+from ..model.numeric import FP8, limits
 from .cutting import space_of
 from .formula import Formula
 from .staging import FLOATS, Effort, Groups, Want, common_type, covering, staged, varying
@@ -83,6 +84,26 @@ def _squared(graph: Graph) -> Graph:
     )
 
 
+def _saturating(graph: Graph) -> Graph:
+    """Clip what becomes FP8, as the pointwise engine does not saturate."""
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        ((port, y),) = node.writes.items()
+        if y.dtype not in FP8:
+            nodes.append(node)
+            continue
+        top, value = float(limits(y.dtype).max), Formula().new(y.dims, y._order)
+        relu = Function(
+            mode=c.CUDNN_POINTWISE_RELU_FWD,
+            math_prec=FLOAT,
+            nan_propagation=c.CUDNN_PROPAGATE_NAN,
+            relu_lower_clip=-top,
+            relu_upper_clip=top,
+        )
+        nodes += node.replace(**{port: value}), Pointwise(pw=relu, x=value, y=y)
+    return Graph(tuple(nodes))
+
+
 @_form(Pointwise)
 def only_a_copy(group: Graph, first: Pointwise) -> Ways:
     """Copy, as that is all that it does."""
@@ -136,7 +157,7 @@ def as_matrices(group: Graph, first: Any) -> Ways:
     for effort in Effort.LAYOUT, Effort.WIDENED:
         for groups in splits:
             steps = staged(group, lambda tensor: want(groups, tensor), effort)  # noqa: B023
-            yield [_squared(each) if each.nodes[0].tag == first.tag else each for each in steps]
+            yield [_saturating(_squared(x)) if x.nodes[0].tag == first.tag else x for x in steps]
 
 
 @_form(Pointwise, Reduction)

@@ -37,7 +37,8 @@ def in_pieces(step: Graph, most: int = MOST_ELEMENTS) -> list[Graph]:
     shared = {t.uid for port, t in first.tensors.items() if port in _SHARED}
     shared |= {first.b.uid} if isinstance(first, Matmul) and axis else set()
     others = [t for uid, t in step.tensors.items() if uid not in shared and t._rank > axis]
-    size = max(each.dims[axis] for each in others)
+    if (size := max((each.dims[axis] for each in others), default=1)) == 1:
+        return []
     parted = [each for each in others if each.dims[axis] == size]
     largest = max(max(span(each.dims, each.strides), each._size) for each in parted)
     rows = max(1, most * size // largest)

@@ -104,10 +104,16 @@ def swapped(nodes: Iterable[Node], views: Mapping[int, Tensor]) -> Graph:
     return with_tensors(Graph(tuple(nodes)), lambda t: views.get(t.uid) and vars(views[t.uid]))  # type: ignore[arg-type, return-value]
 
 
+def oddity(tensor: Tensor) -> str:
+    """Name what places a tensor's elements besides its dims and strides, if anything does."""
+    if tensor._reordering is not c.CUDNN_TENSOR_REORDERING_NONE:
+        return "reordered"
+    return "vectorized" if tensor._vector_count > 1 else "ragged" * (tensor._offsets is not None)
+
+
 def is_ordinary(tensor: Tensor) -> bool:
     """Tell whether dims and strides say where each of a tensor's elements is."""
-    reordered = tensor._reordering is not c.CUDNN_TENSOR_REORDERING_NONE
-    return not (reordered or tensor._vector_count > 1 or tensor._offsets is not None)
+    return not oddity(tensor)
 
 
 class Extra(Node):

@@ -16,7 +16,7 @@ from cudnnfe.planning.lowering import numbered
 from cudnnfe.programs.copying import _TYPES, kernel_for
 from cudnnfe.programs.workspace import laid_out
 from cudnnfe.rewrites.views import copy, number, scratch
-from tests.faulty import CRASHES, ENGINES, sketch_of
+from tests.faulty import AVOIDABLE, CRASHES, ENGINES, STUCK, example_of_fault, sketch_of
 from tests.programs.tangles import tangle
 from tests.rewrites.agreement import assert_agree, small_graphs
 
@@ -45,6 +45,11 @@ def layers(count=2):
 
 
 def assert_sound(graph, program, target):
+    if not program._lowered:
+        assert not fe.known_faults(
+            graph, int(program.steps[0].engine[3:].partition("_")[0]), target
+        )
+        return
     assert_agree(graph, [each.graph for each in program._lowered])
     for step, shown in zip(program._lowered, program.steps, strict=True):
         if step.is_plan:
@@ -99,11 +104,35 @@ def test_buffers_that_live_together_do_not_overlap(needs):
 @pytest.mark.parametrize("name", sorted({*ENGINES, *CRASHES} - {"attention_backward_cut"}))
 def test_a_graph_with_a_fault_runs_in_sound_steps(name, h100):
     graph = sketch_of(name)._plain
-    program = fe.build_program(graph, h100)
-    if program._lowered:
-        assert_sound(graph, program, h100)
-    else:
-        assert not fe.known_faults(graph, int(program.steps[0].engine[3:].partition("_")[0]), h100)
+    assert_sound(graph, fe.build_program(graph, h100), h100)
+
+
+@pytest.mark.parametrize("name", AVOIDABLE)
+def test_the_example_of_a_fault_runs_in_sound_steps(name, h100):
+    graph = example_of_fault(name)._plain
+    assert_sound(graph, fe.build_program(graph, h100), h100)
+
+
+@pytest.mark.cudnn("==9.19")
+@pytest.mark.parametrize("name", STUCK)
+def test_an_example_that_nothing_runs_is_refused_with_the_cause(name, h100):
+    with pytest.raises(fe.NotSupportedError, match=STUCK[name]):
+        fe.build_program(example_of_fault(name), h100)
+
+
+def test_a_result_in_fp8_is_clipped_in_the_same_kernel(h100):
+    program = fe.build_program(example_of_fault("pointwise_into_fp8"), h100)
+    assert tags(program) == ["EXP_EXP_RELU_FWD"]
+    y = fe.testing.evaluate(program, {"x": np.resize([0, 3, np.nan], (32, 32, 1, 1))})["y"]
+    np.testing.assert_array_equal(y.ravel()[:3].astype(float), [2.75, 448, np.nan])
+
+
+@pytest.mark.parametrize("dims", [[1], [1, 1], [3]], ids=str)
+def test_a_tiny_graph_that_nothing_runs_is_refused(dims, h100):
+    s = fe.Sketch()
+    s.output("y", s.div(*(s.input(name, dims, fe.CUDNN_DATA_DOUBLE) for name in "xb")))
+    with pytest.raises(fe.NotSupportedError, match="no DIV that is exact enough"):
+        fe.build_program(s, h100)
 
 
 def test_drawn_graphs_run_in_sound_steps(h100):
@@ -114,8 +143,7 @@ def test_drawn_graphs_run_in_sound_steps(h100):
         except fe.NotSupportedError as error:
             refused.append(str(error))
             continue
-        if program._lowered:
-            assert_sound(graph, program, h100)
+        assert_sound(graph, program, h100)
     assert len(refused) < 0.03 * len(graphs), refused
 
 

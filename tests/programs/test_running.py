@@ -9,11 +9,11 @@ import pytest
 import cudnnfe as fe
 from cudnnfe.abi.dtypes import numpy_dtype, type_name
 from cudnnfe.kinds import KINDS
-from cudnnfe.model.numeric import stored
+from cudnnfe.model.numeric import FP8, limits, stored
 from cudnnfe.programs import parts
 from cudnnfe.programs.copying import _TYPES
 from cudnnfe.sweep.graphs import drawn, example_of
-from tests.faulty import sketch_of
+from tests.faulty import AVOIDABLE, example_of_fault, sketch_of
 from tests.programs.tangles import tangle
 
 pytestmark = [pytest.mark.gpu, pytest.mark.cudnn(">=9.10")]
@@ -63,6 +63,37 @@ def test_a_drawn_graph_runs_right(seed, handle):
 )
 def test_the_example_of_each_kind_runs_right(kind, handle):
     assert fe.testing.verify(fe.build_program(example_of(kind), handle), handle).passed
+
+
+@pytest.mark.cudnn("==9.19")
+@pytest.mark.parametrize("name", AVOIDABLE)
+def test_the_example_of_each_fault_runs_right(name, handle):
+    assert fe.testing.verify(fe.build_program(example_of_fault(name), handle), handle).passed
+
+
+@pytest.mark.parametrize("dtype", FP8, ids=type_name)
+def test_a_pointwise_result_in_fp8_saturates_and_keeps_a_nan(dtype, handle):
+    s, top = fe.Sketch(), float(limits(dtype).max)
+    s.output("y", s.input("x", [8]) * 2.0, dtype)
+    trial = fe.testing.Trial(s, handle, {"x": [1, -3, top, -top, 1e30, np.inf, -np.inf, np.nan]})
+    fe.build_program(s, handle).execute(handle, trial.values)
+    expected = [2, -6, top, -top, top, top, -top, np.nan]
+    np.testing.assert_array_equal(trial.result("y").astype(float), expected)
+
+
+@pytest.mark.parametrize("dtype", FP8, ids=type_name)
+@pytest.mark.parametrize("kind", ["norm", "matmul", "convolution"])
+def test_a_fused_result_in_fp8_saturates(kind, dtype, handle):
+    s = fe.Sketch()
+    x, w = (s.input(name, [32, 32, 1, 1], HALF, channels_last=True) for name in "xw")
+    if kind == "norm":
+        y = s.rms_norm(x, s.input("scale", [1, 32, 1, 1], HALF, channels_last=True))
+    elif kind == "matmul":
+        y = s.input("a", [1, 32, 32], HALF) @ s.input("b", [1, 32, 32], HALF)
+    else:
+        y = s.conv(x, w)
+    s.output("y", y * s.input("factor", [1] * len(y.dims)), dtype)
+    assert fe.testing.verify(fe.build_program(s, handle), handle, inputs={"factor": 1e6}).passed
 
 
 def _converted(handle, values, source, target):

@@ -31,6 +31,11 @@ def _has_gaps(g: Suspect) -> bool:
     return not all(each._lies() or is_channels_last(each) for each in g.stored)
 
 
+def _reorders_fp8(g: Suspect) -> bool:
+    images = (g.main.ports[name] for name in g.main.NAMES[::2])
+    return _alone(g) and g.main.dy.dtype in FP8 and not all(map(is_channels_last, images))
+
+
 def _narrow_result(g: Suspect) -> bool:
     return not g.fused and any(
         ELEMENTS[t.dtype].bits == 16 and t.dtype is not g.main.compute_type for t in g.outputs
@@ -69,15 +74,24 @@ def convolution_with_gaps(g: Suspect) -> bool:
     return _alone(g) and _has_gaps(g)
 
 
-@fault(Forward, 2, 4, 7, 71)
+@fault(Forward, 2, 4, 7, 71, 72)
 def convolution_in_nchw_by_way_of_nhwc(g: Suspect) -> bool:
-    """A convolution that reorders NCHW tensors first skips some: FP8, flat or mixed with NHWC.
+    """A convolution that reorders NCHW tensors first skips some: 8-bit, flat or mixed with NHWC.
 
     Make all three channels last.
     """
     others = [each for each in g.stored if not is_channels_last(each)]
-    odd = any(each.dtype in FP8 or 1 in each.dims[1:] for each in others)
+    odd = any(ELEMENTS[each.dtype].bits == 8 or 1 in each.dims[1:] for each in others)
     return _alone(g) and bool(others) and (odd or not all(each._lies() for each in g.stored))
+
+
+@fault(Forward, 71)
+def convolution_over_one_axis_with_factors(g: Suspect) -> bool:
+    """A convolution over one axis ignores alpha and beta.
+
+    Give it a second axis, of size 1.
+    """
+    return _alone(g) and g.main.conv.spatial_dims == 1 and (g.main.alpha, g.main.beta) != (1, 0)
 
 
 @fault(Forward, 0, 28, 71)
@@ -91,12 +105,20 @@ def int8_convolution_to_int32(g: Suspect) -> bool:
 
 @fault(ConvolutionBackwardData, 4)
 def data_gradient_of_fp8_in_nchw(g: Suspect) -> bool:
-    """An FP8 data gradient whose images are not channels last gives NaN.
+    """An FP8 data gradient whose images are not channels last is wrong for some sizes.
 
     Make them so.
     """
-    images = g.main.dx, g.main.dy
-    return _alone(g) and g.main.dy.dtype in FP8 and not all(map(is_channels_last, images))
+    return _reorders_fp8(g)
+
+
+@fault(ConvolutionBackwardData, 78)
+def data_gradient_with_steps(g: Suspect) -> bool:
+    """A data gradient with a stride does not write the elements that no tap of the filter reaches.
+
+    Use another engine.
+    """
+    return _alone(g) and max(g.main.conv.filter_strides) > 1
 
 
 @fault(ConvolutionBackwardData, 78)
@@ -124,6 +146,15 @@ def data_gradient_summed_in_16_bits(g: Suspect) -> bool:
     Use another engine.
     """
     return _narrow_result(g)
+
+
+@fault(ConvolutionBackwardFilter, 4)
+def filter_gradient_of_fp8_in_nchw(g: Suspect) -> bool:
+    """An FP8 filter gradient whose images are not channels last is wrong for some sizes.
+
+    Make them so.
+    """
+    return _reorders_fp8(g)
 
 
 @fault(ConvolutionBackwardFilter, 1, 18, 20)

@@ -168,6 +168,24 @@ def convolution_with_a_selection(g: Suspect) -> bool:
     return any(node.tag == "BINARY_SELECT" for node in g.after)
 
 
+@fault(_IMAGES, 8)
+def convolution_with_results_of_two_types(g: Suspect) -> bool:
+    """A fused convolution rounds each of its results to the type of the last.
+
+    Give them one type.
+    """
+    return len({each.dtype for each in g.outputs}) > 1
+
+
+@fault(ConvolutionForward)
+def one_filter_with_a_number(g: Suspect) -> bool:
+    """With one filter, a by-value number is taken for a bias on the GPU, which ends the context.
+
+    Put the number in the GPU's memory.
+    """
+    return _result(g).dims[1] == 1 and g.has_number(g.after)
+
+
 @fault(ConvolutionBackwardFilter, 1, 2)
 def fused_filter_gradient_with_a_flip(g: Suspect) -> bool:
     """A fused filter gradient in CUDNN_CONVOLUTION mode is not flipped.

@@ -4,6 +4,7 @@ from math import prod
 
 from ...abi import enums as c
 from ...abi.dtypes import ELEMENTS
+from ...kinds.block_scale import Dequantize
 from ...kinds.matmul import Matmul
 from ...kinds.moe import Experts
 from ...kinds.pointwise import Pointwise
@@ -60,6 +61,37 @@ def matmul_with_a_shared_matrix(g: Suspect) -> bool:
     Fold A's batch into its rows.
     """
     return not g.fused and g.main.b._rank > 2 and g.main.b.dims[0] < g.main.a.dims[0]
+
+
+@fault(Matmul, 0)
+def thin_matmul_summed_in_16_bits(g: Suspect) -> bool:
+    """A thin matmul of over 512 terms, with unaligned rows, adds parts of its sums in 16 bits.
+
+    Make the matrices' strides multiples of 8, or store the result as FLOAT.
+    """
+    axes = (zip(t.dims[-2:], t.strides[-2:], strict=True) for t in g.main.tensors.values())
+    unaligned = any(step % 8 for each in axes for size, step in each if size > 1 < step)
+    narrow = any(ELEMENTS[each.dtype].bits == 16 for each in g.outputs)
+    return _one(g) and narrow and unaligned and g.main.terms > 512 > 2 * min(g.main.c.dims[-2:])
+
+
+@fault(Matmul, 0)
+def one_column_with_a_number(g: Suspect) -> bool:
+    """With one column, a by-value number is taken for a bias on the GPU, which ends the context.
+
+    Put the number in the GPU's memory.
+    """
+    return _one(g) and g.main.c.dims[-1] == 1 and g.has_number(g.after)
+
+
+@fault(Matmul, 7)
+def one_column_with_spare_scales(g: Suspect) -> bool:
+    """A matmul of one dequantized column is wrong if that has more scales than blocks.
+
+    Give it one scale for each block.
+    """
+    columns = (node for node in g.every(Dequantize) if node.x.dims[-1] == 1)
+    return any((node.scale._size - 1) * prod(node.blocks) >= node.x._size for node in columns)
 
 
 @fault(Matmul, 4, 7)

@@ -1,7 +1,7 @@
 """The norms."""
 
 from ...abi import enums as c
-from ...abi.dtypes import ELEMENTS
+from ...abi.dtypes import ELEMENTS, is_whole
 from ...kinds.normalization import Norm, NormBackward, NormForward
 from ...kinds.pointwise import Pointwise
 from ...model.numeric import FP8
@@ -139,11 +139,24 @@ def norm_of_images_with_a_broadcast_residual(g: Suspect) -> bool:
     return not _by_rows(g) and any(t.dims != g.main.x.dims for t in g.operands(g.after))
 
 
-@fault(NormForward, 5)
+@fault(NormForward)
 def fused_norm_into_fp8(g: Suspect) -> bool:
-    """With an FP8 result, anything but a residual before a layer or RMS norm ends the CUDA context.
+    """Any operation between a layer or RMS norm and an FP8 result is taken for a MUL by a scale.
 
-    Run it as a graph of its own.
+    Have only that MUL, with its one number in the GPU's memory.
     """
-    residuals = (node.tag == "ADD" and node.b._size == node.x._size for node in g.before)
-    return _by_rows(g) and any(t.dtype in FP8 for t in g.outputs) and not all(residuals)
+    after = [node for node in g.after if isinstance(node, Pointwise)]
+    scales = [node.mode for node in after] == ["MUL"] and [t._size for t in g.operands(after)] == [
+        1
+    ]
+    return _by_rows(g) and any(t.dtype in FP8 for t in g.outputs) and bool(after) and not scales
+
+
+@fault(NormForward, 5)
+def fused_norm_into_integers(g: Suspect) -> bool:
+    """A fused layer or RMS norm rounds an integer result towards zero.
+
+    Store the result as FLOAT.
+    """
+    types = (t.dtype for t in g.outputs if "BOOLEAN" not in t.dtype.name)
+    return _by_rows(g) and g.fused and any(map(is_whole, types))

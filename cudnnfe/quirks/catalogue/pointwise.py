@@ -1,11 +1,13 @@
 """Graphs of pointwise operations and reductions alone."""
 
 from math import prod
+from typing import Any
 
 from ...kinds.matmul import Matmul
 from ...kinds.pointwise import Pointwise
 from ...kinds.reduction import Reduction
 from ...model.node import Node, Product
+from ...model.numeric import FP8, limits
 from ...model.tensor import Tensor
 from ..fault import MAX_GRID, Suspect, fault, is_dense, is_transposed_fp8
 
@@ -43,6 +45,21 @@ def pointwise_with_permuted_axes(g: Suspect) -> bool:
         return steps == sorted(steps, reverse=True) and (tensor.dims[inner] == 1 or steps[-1] == 1)
 
     return not all(in_order(t) or (t in g.outputs and is_transposed_fp8(t)) for t in g.stored)
+
+
+@fault(_EITHER, 1)
+def pointwise_into_fp8(g: Suspect) -> bool:
+    """A value too large for an FP8 result becomes NaN or infinite, where other engines saturate.
+
+    End with a ReLU whose lower and upper clips are within the type's range.
+    """
+
+    def clips(node: Any, top: float) -> bool:
+        relu = node.tag == "RELU_FWD" and not node.pw.relu_lower_clip_slope
+        return relu and max(abs(node.pw.relu_lower_clip), abs(node.pw.relu_upper_clip)) <= top
+
+    narrow = ((node, y) for node in g.nodes for y in node.writes.values() if y.dtype in FP8)
+    return not all(clips(node, float(limits(y.dtype).max)) for node, y in narrow)
 
 
 @fault(_EITHER, 1)
