@@ -12,6 +12,7 @@ from ...kinds.convolution import (
 from ...kinds.pointwise import ACTIVATIONS, Pointwise
 from ...kinds.reduction import Reduction
 from ...kinds.resample import Resample
+from ...model.layout import channels_last, packed_strides
 from ...model.numeric import FP8
 from ...model.tensor import Tensor
 from ..fault import Suspect, fault, is_channels_last, is_transposed_fp8
@@ -131,14 +132,75 @@ def fused_filter_gradient_of_tiny_images(g: Suspect) -> bool:
     return g.fused and any(n < taps for n, taps in zip(x.dims[2:], w.dims[2:], strict=False))
 
 
-@fault(Convolution, 4)
-def dilated_convolution_after_two_operands(g: Suspect) -> bool:
-    """Before a dilated convolution, a second image is read from the wrong pixels.
+@fault(ConvolutionBackwardFilter, 2)
+def fused_filter_gradient_with_a_stray_stride(g: Suspect) -> bool:
+    """A fused filter gradient uses the stride of an image's axis of 1, and can end the context.
 
-    Run the pointwise operation as a graph of its own.
+    Give that axis the stride that it has in a larger image, channels last.
     """
-    images = {each for each in g.operands(g.before) if max(each.dims[2:], default=1) > 1}
-    return len(images) > 1 and max(g.main.conv.dilations) > 1
+    images = (each for each in (g.main.x, g.main.dy) if is_channels_last(each))
+    return g.fused and any(
+        t.strides != packed_strides(t.dims, channels_last(t._rank)) for t in images
+    )
+
+
+@fault(ConvolutionBackwardFilter, 2)
+def fused_filter_gradient_with_odd_channels(g: Suspect) -> bool:
+    """A fused filter gradient is wrong unless the channels of x and dy are multiples of 8.
+
+    Pad the channels.
+    """
+    return g.fused and is_plain(g.main) and any(size % 8 for size in g.main.dw.dims[:2])
+
+
+@fault(ConvolutionBackwardFilter, 1)
+def fused_filter_gradient_with_pairs_of_channels(g: Suspect) -> bool:
+    """A fused filter gradient is partly wrong unless the channels of x are a multiple of 4.
+
+    Pad the channels.
+    """
+    return g.fused and is_plain(g.main) and g.main.dw.dims[1] % 4 > 0
+
+
+@fault(_IMAGES, 4, 7)
+def convolution_with_a_stray_last_stride(g: Suspect) -> bool:
+    """After a convolution, pixels are taken to lie a last stride apart, even if that axis is of 1.
+
+    Give that axis a stride of C.
+    """
+    dims = _result(g).dims
+    whole = (
+        t for t in (*g.operands(g.after), *g.outputs) if t.dims == dims and t._size > dims[1] > 1
+    )
+    return g.fused and any(is_channels_last(t) and t.strides[-1] != dims[1] for t in whole)
+
+
+@fault(ConvolutionForward, 0)
+def fused_convolution_of_a_permuted_image(g: Suspect) -> bool:
+    """A fused convolution can misread an x that has gaps or permuted axes.
+
+    Make it row-major or channels last.
+    """
+    return g.fused and is_plain(g.main) and not (g.main.x._lies() or is_channels_last(g.main.x))
+
+
+@fault(ConvolutionForward, 0, 52)
+def convolution_with_a_stored_sum(g: Suspect) -> bool:
+    """A convolution that stores a result before its activation is refused at execution.
+
+    Store only the last result.
+    """
+    return len(g.outputs) > 1
+
+
+@fault(_IMAGES, 1)
+def convolution_with_an_extreme_of_channels(g: Suspect) -> bool:
+    """A minimum or a maximum over a convolution's channels also takes in zeros that fill a tile.
+
+    Run it as a graph of its own.
+    """
+    extremes = (node for node in g.every(Reduction) if node.operator in ("MIN", "MAX"))
+    return any(node.y.dims[1:2] != node.x.dims[1:2] for node in extremes)
 
 
 @fault(Convolution)

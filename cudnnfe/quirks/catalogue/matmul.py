@@ -9,14 +9,10 @@ from ...kinds.matmul import Matmul
 from ...kinds.moe import Experts
 from ...kinds.pointwise import Pointwise
 from ...kinds.reduction import Reduction
-from ...model.node import Graph, Product
-from ...model.numeric import np
+from ...model.node import Product
 from ...model.tensor import Tensor
-from ...sketch.editing import with_tensors
-from ..fault import MAX_GRID, Suspect, fault, is_dense
+from ..fault import MAX_GRID, Suspect, fault, has_factor, is_dense
 from ..uncompiled import chained_factors
-
-_TILE = 128  # the most terms that an engine takes at a time
 
 
 def _one(g: Suspect) -> bool:
@@ -42,6 +38,15 @@ def matmul_with_an_altered_relu(g: Suspect) -> bool:
     return _one(g) and any(
         f.relu_lower_clip or f.relu_lower_clip_slope or f.relu_upper_clip < 3e38 for f in relus
     )
+
+
+@fault(Matmul, 0)
+def matmul_with_pointwise_factors(g: Suspect) -> bool:
+    """A pointwise operation after a matmul ignores its alphas.
+
+    Use another engine, or scale with an operation of its own.
+    """
+    return _one(g) and any(map(has_factor, g.every(Pointwise)))
 
 
 @fault(Matmul, 0)
@@ -173,23 +178,6 @@ def matmul_with_a_large_batch(g: Suspect) -> bool:
     Split the batch.
     """
     return _one(g) and prod(g.main.c.dims[:-2]) > MAX_GRID
-
-
-@fault(Matmul, 4, 7)
-def matmul_after_a_function_that_zero_spoils(g: Suspect) -> bool:
-    """Functions before a matmul also run on the zeros that fill its last tile, as in 0 / 0.
-
-    Run them as a graph of their own.
-    """
-    if not _one(g) or not g.before or g.main.terms % _TILE == 0:
-        return False
-    if not all(isinstance(node, Pointwise) for node in g.before):
-        return False
-    tiny = with_tensors(Graph(tuple(g.before)), lambda _: {"dims": (1,), "strides": (1,)})
-    given = {uid: t for uid, t in g.graph.tensors.items() if uid not in tiny.writers}
-    known = {uid: np.full(1, 1.25 * (t._size == 1)) for uid, t in given.items()}
-    with np.errstate(all="ignore"):
-        return bool(tiny.run(known, g.main.a.uid) * tiny.run(known, g.main.b.uid) != 0)
 
 
 @fault(Matmul, 4, 7)

@@ -6,7 +6,7 @@ from typing import Any
 from ...kinds.matmul import Matmul
 from ...kinds.pointwise import Pointwise
 from ...kinds.reduction import Reduction
-from ...model.node import Node, Product
+from ...model.node import Node
 from ...model.numeric import FP8, limits
 from ...model.tensor import Tensor
 from ..fault import MAX_GRID, Suspect, fault, is_dense, is_transposed_fp8
@@ -149,18 +149,6 @@ def selection_with_a_broadcast_mask(g: Suspect) -> bool:
     masks = ((node.t, node.y) for node in g.every(Pointwise) if node.t and node.t._size > 1)
     inner = ((t.dims[axis], y.dims[axis]) for t, y in masks for axis in [1 if t._rank > 3 else -1])
     return not g.every(Matmul) and any(n < m for n, m in inner)
-
-
-@fault(Product, 1, 2, 4, 7)
-def product_after_a_selection(g: Suspect) -> bool:
-    """Before a matmul or a convolution, a selection is wrong if its mask has an input of its own.
-
-    Run it as a graph of its own.
-    """
-    masks = (node.t for node in g.before if node.tag == "BINARY_SELECT")
-    makers = (g.graph.writers.get(mask.uid) for mask in masks)
-    own = (node is None or node.reads["x"]._size == 1 for node in makers)
-    return len(g.every(Product)) == 1 and any(own)
 
 
 @fault(Node, 1, 4, 7)
