@@ -37,6 +37,9 @@ for fault in fe.known_faults(s, 1, fe.DeviceProperties.named("H200")):  # of eng
 With `check=True`, `build_plan` and `autotune` run the plan against the NumPy reference, which also
 catches faults that are not listed.
 
+`pointwise_into_fp8` shows only on values that overflow, which your scaling may rule out. So `build_plan`
+and `autotune` give such a plan, with a `KnownFaultWarning`. `build_program` adds the clip.
+
 ## On another cuDNN or GPU
 
 A fault that was seen on one cuDNN and GPU may be absent on yours. Given a handle, cudnnfe finds out.

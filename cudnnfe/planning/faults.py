@@ -53,9 +53,10 @@ def _settled(fault: KnownFault, engine: int, target: Any) -> Standing:
 
 
 def faults_for(graph: Graph, engine: int, target: Any) -> dict[KnownFault, bool]:
-    """Find an engine's faults on a graph, each with whether it is sure to stand here."""
+    """Find an engine's faults on a graph, each with whether it is sure to show here."""
     found = {fault: _settled(fault, engine, target) for fault in faults_in(graph)}
-    return {f: how is Standing.PRESENT for f, how in found.items() if how is not Standing.ABSENT}
+    stands = ((fault, how) for fault, how in found.items() if how is not Standing.ABSENT)
+    return {fault: how is Standing.PRESENT and fault._always for fault, how in stands}
 
 
 def known_faults(

@@ -115,6 +115,7 @@ class KnownFault:
     _applies: Callable[[Suspect], Any] = field(repr=False, compare=False)
     _absent_on: tuple[str, ...] = field(repr=False, compare=False)
     _tags: Sequence[str] = field(repr=False, compare=False)
+    _always: bool = field(repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.effect} {self.way_round} (Known fault {self.name}.)"
@@ -134,11 +135,13 @@ def fault(
     seen_on: tuple[str, ...] = ("9.19",),
     absent_on: tuple[str, ...] = (),
     tags: Sequence[str] = (),
+    always: bool = True,
 ) -> Callable[[Callable[[Suspect], Any]], Callable[[Suspect], Any]]:
     """Enter a predicate on the graphs that a kind of operation leads. No engines means all.
 
     Its docstring has the effect, and as a second paragraph the way round. Every graph with one
-    of the `tags` has the fault, so an errata rule can say it.
+    of the `tags` has the fault, so an errata rule can say it. A fault is not there `always` if it
+    takes values that a user can rule out: a plan that has it is then warned of, and not refused.
     """
 
     def enter(applies: Callable[[Suspect], Any]) -> Callable[[Suspect], Any]:
@@ -148,7 +151,16 @@ def fault(
         known = frozenset(engines) or None
         CATALOGUE.append(
             KnownFault(
-                applies.__name__, effect, way, known, seen_on, kind, applies, absent_on, tags
+                applies.__name__,
+                effect,
+                way,
+                known,
+                seen_on,
+                kind,
+                applies,
+                absent_on,
+                tags,
+                always,
             )
         )
         return applies
