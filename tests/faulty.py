@@ -6,7 +6,6 @@ from pathlib import Path
 import cudnnfe as fe
 from cudnnfe.planning.search import Search, aimed_at
 from cudnnfe.quirks.catalogue import CATALOGUE
-from cudnnfe.quirks.fault import EXAMPLES
 
 FOLDER = Path(__file__).parent / "data" / "faults"
 # The engines that were seen to fail on each.
@@ -37,12 +36,13 @@ ENGINES = {
     "reduction_with_axis_1_innermost": [1],
 }
 CRASHES = "attention_backward_cut", "max_pool_backward_without_index", "wide_fan_out"
-# The catalogue's entries whose examples no program can run, with what the error says, and the rest.
+# The catalogue's entries whose examples no program can run, with what the error says.
 STUCK = {
     "experts_that_gather": "MoE grouped matmul",
     "fused_attention_backward_without_dq": "c reordered FLOAT",
 }
-AVOIDABLE = [each.name for each in CATALOGUE if each.name not in STUCK]
+_ENTRIES = {each.name: each for each in CATALOGUE}
+AVOIDABLE = [name for name in _ENTRIES if name not in STUCK]
 
 
 def text_of(name):
@@ -64,4 +64,4 @@ def offered(graph):
 
 
 def example_of_fault(name):
-    return fe.Sketch.from_json((EXAMPLES / f"{name}.json").read_text())
+    return fe.Sketch.from_json(_ENTRIES[name].example)

@@ -9,6 +9,7 @@ from inspect import cleandoc
 from pathlib import Path
 from typing import Any
 
+from ..kinds.matmul import Matmul
 from ..kinds.normalization import Norm
 from ..kinds.pointwise import Pointwise
 from ..kinds.reduction import Reduction
@@ -28,6 +29,11 @@ _LEADERS = (Attention, Product, Norm, Resample, Reduction, Pointwise, Node)
 def is_channels_last(tensor: Tensor) -> bool:
     """Tell whether a tensor is dense, with axis 1 innermost."""
     return tensor._lies(channels_last(tensor._rank))
+
+
+def has_usual_layout(tensor: Tensor) -> bool:
+    """Tell whether a tensor is dense, and row-major or channels last."""
+    return tensor._lies() or is_channels_last(tensor)
 
 
 def is_transposed_fp8(tensor: Tensor) -> bool:
@@ -56,6 +62,11 @@ class Suspect:
     def every(self, kind: type[Node] | tuple[type[Node], ...]) -> list[Any]:
         """List the operations of a kind."""
         return [node for node in self.nodes if isinstance(node, kind)]
+
+    @cached_property
+    def one_matmul(self) -> bool:
+        """Whether it is a plain fusion and not attention, whose engines have other numbers."""
+        return len(self.every(Matmul)) == 1
 
     @cached_property
     def stored(self) -> list[Tensor]:

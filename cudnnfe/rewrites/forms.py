@@ -25,7 +25,17 @@ from ..model.numeric import FP8, limits
 from .cutting import space_of
 from .formula import Formula
 from .staging import FLOATS, Effort, Groups, Want, common_type, covering, staged, varying
-from .views import DOUBLE, FLOAT, SoftmaxCall, copy, is_ordinary, reshaped, swapped, with_rank
+from .views import (
+    DOUBLE,
+    FLOAT,
+    SoftmaxCall,
+    copy,
+    is_ordinary,
+    reshaped,
+    scratch,
+    swapped,
+    with_rank,
+)
 
 Ways = Iterator[list[Graph]]
 Form = Callable[[Graph, Any], Ways]
@@ -92,7 +102,7 @@ def _saturating(graph: Graph) -> Graph:
         if y.dtype not in FP8:
             nodes.append(node)
             continue
-        top, value = float(limits(y.dtype).max), Formula().new(y.dims, y._order)
+        top, value = float(limits(y.dtype).max), scratch(FLOAT, y.dims, y._order, virtual=True)
         relu = Function(
             mode=c.CUDNN_POINTWISE_RELU_FWD,
             math_prec=FLOAT,

@@ -44,17 +44,18 @@ def layers(count=2):
     return s
 
 
+def index_of(step):
+    return int(step.engine[3:].partition("_")[0])
+
+
 def assert_sound(graph, program, target):
     if not program._lowered:
-        assert not fe.known_faults(
-            graph, int(program.steps[0].engine[3:].partition("_")[0]), target
-        )
+        assert not fe.known_faults(graph, index_of(program.steps[0]), target)
         return
     assert_agree(graph, [each.graph for each in program._lowered])
     for step, shown in zip(program._lowered, program.steps, strict=True):
         if step.is_plan:
-            engine = int(shown.engine[3:].partition("_")[0])
-            assert not faults_for(numbered(step.graph)[0], engine, target)
+            assert not faults_for(numbered(step.graph)[0], index_of(shown), target)
 
 
 def test_a_graph_with_a_sound_engine_is_one_step(h100):

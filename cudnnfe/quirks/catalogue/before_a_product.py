@@ -47,7 +47,7 @@ def matmul_of_8_bits_after_a_selection(g: Suspect) -> bool:
 
     Run it as a graph of its own.
     """
-    narrow = len(g.every(Matmul)) == 1 and ELEMENTS[g.main.a.dtype].bits == 8
+    narrow = g.one_matmul and ELEMENTS[g.main.a.dtype].bits == 8
     return narrow and any(node.tag == "BINARY_SELECT" for node in g.before)
 
 

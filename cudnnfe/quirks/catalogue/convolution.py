@@ -7,7 +7,7 @@ from ...abi.dtypes import ELEMENTS
 from ...kinds.convolution import Convolution, ConvolutionBackwardData, ConvolutionBackwardFilter
 from ...kinds.convolution import ConvolutionForward as Forward
 from ...model.numeric import FP8
-from ..fault import Suspect, fault, is_channels_last, is_dense, is_transposed_fp8
+from ..fault import Suspect, fault, has_usual_layout, is_channels_last, is_dense, is_transposed_fp8
 
 
 def is_plain(node: Any) -> bool:
@@ -28,7 +28,7 @@ def _uneven(g: Suspect) -> bool:
 
 
 def _has_gaps(g: Suspect) -> bool:
-    return not all(each._lies() or is_channels_last(each) for each in g.stored)
+    return not all(map(has_usual_layout, g.stored))
 
 
 def _reorders_fp8(g: Suspect) -> bool:
@@ -51,7 +51,7 @@ def permuted_filter(g: Suspect) -> bool:
     w = g.main.ports[g.main.NAMES[1]]
     if "dx" in g.main.ports and is_transposed_fp8(w):
         return False
-    return is_plain(g.main) and not w.virtual and not w._lies() and not is_channels_last(w)
+    return is_plain(g.main) and not w.virtual and not has_usual_layout(w)
 
 
 @fault(Convolution)

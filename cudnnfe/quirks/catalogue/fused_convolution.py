@@ -15,7 +15,7 @@ from ...kinds.resample import Resample
 from ...model.layout import channels_last, packed_strides
 from ...model.numeric import FP8
 from ...model.tensor import Tensor
-from ..fault import Suspect, fault, is_channels_last, is_transposed_fp8
+from ..fault import Suspect, fault, has_usual_layout, is_channels_last, is_transposed_fp8
 from .convolution import is_plain
 
 _IMAGES = ConvolutionForward, ConvolutionBackwardData
@@ -70,9 +70,7 @@ def fused_convolution_with_gaps(g: Suspect) -> bool:
     Make each row-major or channels last.
     """
     tensors = *g.operands(g.after), *g.outputs
-    return (
-        g.fused and is_plain(g.main) and not all(t._lies() or is_channels_last(t) for t in tensors)
-    )
+    return g.fused and is_plain(g.main) and not all(map(has_usual_layout, tensors))
 
 
 @fault(Convolution, 1, 2, 3)
@@ -181,7 +179,7 @@ def fused_convolution_of_a_permuted_image(g: Suspect) -> bool:
 
     Make it row-major or channels last.
     """
-    return g.fused and is_plain(g.main) and not (g.main.x._lies() or is_channels_last(g.main.x))
+    return g.fused and is_plain(g.main) and not has_usual_layout(g.main.x)
 
 
 @fault(ConvolutionForward, 0, 52)

@@ -15,11 +15,6 @@ from ..fault import MAX_GRID, Suspect, fault, has_factor, is_dense
 from ..uncompiled import chained_factors
 
 
-def _one(g: Suspect) -> bool:
-    """Tell a plain fusion from attention, whose engines have numbers of their own."""
-    return len(g.every(Matmul)) == 1
-
-
 def _no_unit_step(tensor: Tensor) -> bool:
     """Tell whether neither rows nor columns are dense."""
     steps = [
@@ -35,7 +30,7 @@ def matmul_with_an_altered_relu(g: Suspect) -> bool:
     Use another engine, or write the clips as MIN and MAX.
     """
     relus = (node.pw for node in g.every(Pointwise) if node.mode == "RELU_FWD")
-    return _one(g) and any(
+    return g.one_matmul and any(
         f.relu_lower_clip or f.relu_lower_clip_slope or f.relu_upper_clip < 3e38 for f in relus
     )
 
@@ -46,7 +41,7 @@ def matmul_with_pointwise_factors(g: Suspect) -> bool:
 
     Use another engine, or scale with an operation of its own.
     """
-    return _one(g) and any(map(has_factor, g.every(Pointwise)))
+    return g.one_matmul and any(map(has_factor, g.every(Pointwise)))
 
 
 @fault(Matmul, 0)
@@ -56,7 +51,7 @@ def matmul_with_a_narrower_result(g: Suspect) -> bool:
     Store the result as FLOAT.
     """
     wide = g.main.a.dtype is c.CUDNN_DATA_FLOAT
-    return _one(g) and wide and any(t.dtype is not c.CUDNN_DATA_FLOAT for t in g.outputs)
+    return g.one_matmul and wide and any(t.dtype is not c.CUDNN_DATA_FLOAT for t in g.outputs)
 
 
 @fault(Matmul, 0, seen_on=("9.14",), absent_on=("9.19",))
@@ -77,7 +72,8 @@ def thin_matmul_summed_in_16_bits(g: Suspect) -> bool:
     axes = (zip(t.dims[-2:], t.strides[-2:], strict=True) for t in g.main.tensors.values())
     unaligned = any(step % 8 for each in axes for size, step in each if size > 1 < step)
     narrow = any(ELEMENTS[each.dtype].bits == 16 for each in g.outputs)
-    return _one(g) and narrow and unaligned and g.main.terms > 512 > 2 * min(g.main.c.dims[-2:])
+    thin = g.main.terms > 512 and min(g.main.c.dims[-2:]) < 256
+    return g.one_matmul and narrow and unaligned and thin
 
 
 @fault(Matmul, 0)
@@ -86,7 +82,7 @@ def one_column_with_a_number(g: Suspect) -> bool:
 
     Put the number in the GPU's memory.
     """
-    return _one(g) and g.main.c.dims[-1] == 1 and g.has_number(g.after)
+    return g.one_matmul and g.main.c.dims[-1] == 1 and g.has_number(g.after)
 
 
 @fault(Matmul, 7)
@@ -105,7 +101,7 @@ def matmul_with_a_reduction_of_nothing(g: Suspect) -> bool:
 
     Leave the reduction out.
     """
-    return _one(g) and any(
+    return g.one_matmul and any(
         node.operator and node.x._size == node.y._size for node in g.every(Reduction)
     )
 
@@ -116,7 +112,7 @@ def matmul_with_steps_along_rows(g: Suspect) -> bool:
 
     Give its rows or its columns a stride of 1.
     """
-    return _one(g) and any(map(_no_unit_step, g.stored))
+    return g.one_matmul and any(map(_no_unit_step, g.stored))
 
 
 @fault(Matmul, 1, 2, 4, 7)
@@ -128,7 +124,7 @@ def fused_matmul_with_a_permuted_vector(g: Suspect) -> bool:
     vectors = (t for t in g.operands(g.nodes) if 1 in t.dims[-2:] and t._size < g.main.c._size)
     sums = (y for node in g.every(Reduction) for y in node.writes.values())
     orders = ([axis for axis in t._order if t.dims[axis] > 1] for t in (*vectors, *sums))
-    return _one(g) and any(order != sorted(order) for order in orders)
+    return g.one_matmul and any(order != sorted(order) for order in orders)
 
 
 @fault(Matmul, 4)
@@ -137,7 +133,7 @@ def matmul_of_a_vector_after_pointwise(g: Suspect) -> bool:
 
     Use another engine.
     """
-    return _one(g) and bool(g.before) and 1 in g.main.c.dims[-2:]
+    return g.one_matmul and bool(g.before) and 1 in g.main.c.dims[-2:]
 
 
 @fault(Matmul, 4, 7)
@@ -146,7 +142,7 @@ def matmul_after_pointwise_with_an_odd_matrix(g: Suspect) -> bool:
 
     Make the matrices row-major or column-major.
     """
-    return _one(g) and any(t._order[0] != 0 and t.dims[0] > 1 for t in g.operands(g.before))
+    return g.one_matmul and any(t._order[0] != 0 and t.dims[0] > 1 for t in g.operands(g.before))
 
 
 @fault(Matmul, 1, 2)
@@ -157,7 +153,7 @@ def fused_matmul_with_an_inner_batch(g: Suspect) -> bool:
     """
     return (
         g.fused
-        and _one(g)
+        and g.one_matmul
         and any(t._rank == 3 and t.dims[0] > 1 == t.strides[0] for t in (g.main.a, g.main.b))
     )
 
@@ -168,7 +164,7 @@ def matmul_with_a_column_major_column(g: Suspect) -> bool:
 
     Give its last axis a stride of 1.
     """
-    return _one(g) and g.main.c.dims[-1] == 1 and any(t.strides[-1] != 1 for t in g.outputs)
+    return g.one_matmul and g.main.c.dims[-1] == 1 and any(t.strides[-1] != 1 for t in g.outputs)
 
 
 @fault(Matmul, 1, 2)
@@ -177,7 +173,7 @@ def matmul_with_a_large_batch(g: Suspect) -> bool:
 
     Split the batch.
     """
-    return _one(g) and prod(g.main.c.dims[:-2]) > MAX_GRID
+    return g.one_matmul and prod(g.main.c.dims[:-2]) > MAX_GRID
 
 
 @fault(Matmul, 4, 7)

@@ -146,9 +146,8 @@ def fused_norm_into_fp8(g: Suspect) -> bool:
     Have only that MUL, with its one number in the GPU's memory.
     """
     after = [node for node in g.after if isinstance(node, Pointwise)]
-    scales = [node.mode for node in after] == ["MUL"] and [t._size for t in g.operands(after)] == [
-        1
-    ]
+    modes, sizes = [node.mode for node in after], [t._size for t in g.operands(after)]
+    scales = modes == ["MUL"] and sizes == [1]
     return _by_rows(g) and any(t.dtype in FP8 for t in g.outputs) and bool(after) and not scales
 
 
