@@ -12,10 +12,10 @@ from . import _hooks, _lazy, _moved
 __version__ = "0.3.0"
 
 
-def _run_example(fault: "_hooks.KnownFault", handle: "_hooks.NativeHandle") -> None:
-    from .compiler.planning.judging import run_example
+def _checker() -> "_hooks.ModuleType":
+    from .compiler.checking import checker
 
-    run_example(fault, handle)
+    return checker
 
 
 def _examine(graph: "_hooks.Graph", device: "_hooks.DeviceProperties") -> "_hooks.Findings":
@@ -24,6 +24,6 @@ def _examine(graph: "_hooks.Graph", device: "_hooks.DeviceProperties") -> "_hook
     return examine(graph, device)
 
 
-_hooks.run_example, _hooks.examine = _run_example, _examine
+_hooks.checker, _hooks.examine = _checker, _examine
 _moved.stand_in()
 _lazy.in_two_stages(globals(), "._builders", "._namespace")

@@ -5,7 +5,8 @@ import typing as _typing
 from ._lazy import on_first_use as _on_first_use
 
 if _typing.TYPE_CHECKING:
-    from .compiler.checking.trial import Trial, verify
+    from .compiler.checking.trial import Trial
+    from .compiler.checking.verdicts import verify
     from .compiler.checking.verification import Verification, VerificationError
     from .frontend.execution.dry_runs import DryRun, dry_run
     from .model.reference.evaluation import evaluate
@@ -27,4 +28,6 @@ _on_first_use(
     "..runtime.native.library",
     "..model.reference.evaluation",
     "..compiler.checking.trial",
+    "..compiler.checking.verification",
+    "..compiler.checking.verdicts",
 )

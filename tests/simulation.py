@@ -130,7 +130,10 @@ LAUNCHERS = {Kernel: _launch, Planned: _plan, Fill: _fill}
 
 def run(program, arguments):
     """Run a program on an address, or the bytes of a number, for each of its parameters."""
-    steps = program._steps
+    run_steps(program._steps, arguments)
+
+
+def run_steps(steps, arguments):
     offsets, size = workspace_of(steps)
     workspace = HostArray(size)
 

@@ -26,6 +26,7 @@ inline float __double2float_rz(double x) {
 template <typename T> inline T min(T a, T b) { return b < a ? b : a; }
 template <typename T> inline T max(T a, T b) { return a < b ? b : a; }
 inline void atomicAnd(unsigned* word, unsigned x) { *word &= x; }
+inline void atomicXor(unsigned* word, unsigned x) { *word ^= x; }
 inline void atomicOr(unsigned* word, unsigned x) { *word |= x; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 

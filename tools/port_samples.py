@@ -1,10 +1,10 @@
-"""Translate NVIDIA's samples with their tests, and run those under `dry_run` for an H200.
+"""Translate NVIDIA's samples with their tests, and run those: with no GPU, under `dry_run`.
 
     python -m tools.port_samples CHECKOUT_OF_CUDNN_FRONTEND [--legacy] [FILE_PATTERN]
 
-The translation is not edited, but the functions that fill inputs an element at a time are not
-called, as Python would take hours over them. A test of `legacy_samples` is stopped soon after its
-last execution, since it goes on to compute a reference in the same way.
+The translation is not edited, but the functions that fill inputs an element at a time stop early,
+as Python would take hours over them. A test of `legacy_samples` is stopped soon after its last
+execution, since it goes on to compute a reference in the same way.
 """
 
 import argparse
@@ -13,7 +13,8 @@ import io
 import re
 import signal
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import SkipTest
@@ -24,6 +25,7 @@ from cudnnfe.port.program import port
 from .port_survey import PROGRAMS, files_of
 
 SECONDS = 120  # for a test
+FILLED = 4096  # elements of an input, on a GPU
 
 
 class _Stopped(BaseException):
@@ -39,7 +41,14 @@ def _outcome(test: Callable[[], None], stops_early: bool) -> str:
             raise _Stopped
 
     signal.signal(signal.SIGALRM, tick)
-    with fe.testing.dry_run(fe.DeviceProperties.named("H200")) as runs:
+    runs: Sized
+    with contextlib.ExitStack() as stack:
+        dry = stops_early or not fe.device_count()
+        runs = (
+            stack.enter_context(fe.testing.dry_run(fe.DeviceProperties.named("H200")))
+            if dry
+            else ()
+        )
         signal.setitimer(signal.ITIMER_REAL, 1, 1)
         try:
             with contextlib.redirect_stdout(io.StringIO()):
@@ -53,11 +62,18 @@ def _outcome(test: Callable[[], None], stops_early: bool) -> str:
     return "ended"
 
 
-def _tests(files: list[str]) -> Iterator[tuple[str, Callable[[], None]]]:
+def _fill_briefly(fill: Callable[..., None], *arguments: Any, **options: Any) -> None:
+    fill(*arguments[:-1], min(arguments[-1], FILLED), **options)
+
+
+def _tests(files: list[str], dry: bool) -> Iterator[tuple[str, Callable[[], None]]]:
     module: dict[str, Any] = {}
     exec(compile(port(files)[0], "the translation", "exec"), module)
     for name in [each for each in module if re.match("(init|fill)Image", each)]:
-        module[name] = lambda *arguments: None
+        if dry:
+            module[name] = lambda *arguments: None
+        elif name.startswith("init"):
+            module[name] = partial(_fill_briefly, module[name])
     yield from [(name, test) for name, test in module.items() if hasattr(test, "__wrapped__")]
 
 
@@ -74,7 +90,7 @@ def main() -> None:
         tests = str(checkout / "samples/legacy_samples/test_list.cpp")
         programs = [[*files_of(checkout, PROGRAMS[0]), tests]]
     for files in programs:
-        for name, test in _tests(files):
+        for name, test in _tests(files, options.legacy or not fe.device_count()):
             outcome = _outcome(test, options.legacy)
             found[outcome.split(":")[0]] += 1
             print(f"{Path(files[-1]).stem} {name}: {outcome}", flush=True)

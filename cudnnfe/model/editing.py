@@ -1,13 +1,17 @@
 """Changed copies of graphs. A graph itself never changes."""
 
+import io
+import pickle
 from collections.abc import Callable, Iterable
 from dataclasses import fields as fields_of
+from operator import attrgetter
 from typing import Any
 
 from .node import Graph, Node
 from .tensor import Tensor
 
 _FIELDS = [each.name for each in fields_of(Tensor)]
+_WITHOUT_SKETCH = attrgetter(*(name for name in _FIELDS if name != "sketch"))
 
 
 def with_tensors(
@@ -47,3 +51,11 @@ def part(graph: Graph, places: Iterable[int]) -> tuple[Graph, tuple[int, ...]]:
     shared = {uid: 0 for uid, each in taken.tensors.items() if each.virtual and uid in rest.tensors}
     stored = with_tensors(taken, lambda each: {"virtual": False} if each.uid in shared else None)
     return stored, tuple(shared)
+
+
+def packed(graph: Graph) -> bytes:
+    """Pickle a graph without the Sketch that its tensors belong to."""
+    pickler = pickle.Pickler(stream := io.BytesIO())
+    pickler.dispatch_table = {Tensor: lambda tensor: (Tensor, _WITHOUT_SKETCH(tensor))}
+    pickler.dump(Graph(graph.nodes, graph.flags))
+    return stream.getvalue()

@@ -116,6 +116,7 @@ class KnownFault:
     _absent_on: tuple[str, ...] = field(repr=False, compare=False)
     _tags: Sequence[str] = field(repr=False, compare=False)
     _shown_by: Revealing | None = field(repr=False, compare=False)
+    _elusive: bool = field(repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.effect} {self.way_round} (Known fault {self.name}.)"
@@ -136,18 +137,21 @@ def fault(
     absent_on: tuple[str, ...] = (),
     tags: Sequence[str] = (),
     shown_by: Revealing | None = None,
+    elusive: bool = False,
 ) -> Callable[[Predicate[Main]], Predicate[Main]]:
     """Enter a predicate on the graphs that a kind of operation leads. No engines means all.
 
     Its docstring has a line for the effect, and after a blank one the workaround. Every graph with
-    one of the `tags` has the fault, so an errata rule can say it. Where seeded inputs would hide
-    it, it is `shown_by` others, which `verify` then takes.
+    one of the `tags` has the fault, so an errata rule can say it. One that depends on values or
+    addresses is `elusive`, and a plan that passes the check may still have it. It may be `shown_by`
+    certain inputs, which the check and `verify` then take.
     """
 
     def enter(applies: Predicate[Main]) -> Predicate[Main]:
         effect, workaround = cleandoc(applies.__doc__ or "").split("\n\n")
         public = applies.__name__, effect, workaround, frozenset(engines) or None, seen_on
-        CATALOGUE.append(KnownFault(*public, kind, applies, absent_on, tags, shown_by))
+        hidden = elusive or shown_by is not None
+        CATALOGUE.append(KnownFault(*public, kind, applies, absent_on, tags, shown_by, hidden))
         return applies
 
     return enter

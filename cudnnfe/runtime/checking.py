@@ -1,12 +1,27 @@
-"""The switch that tells whether plans are held to what is known of cuDNN's faults."""
+"""The switch that tells whether plans are checked, and what may come of a check."""
 
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
 _VARIABLE = "CUDNNFE_CHECK"
 CHOICE: ContextVar[bool | None] = ContextVar("cudnnfe_checking", default=None)
+
+RIGHT, WRONG, FAILED, CRASHED = "right", "wrong", "failed to run", "crashed"
+UNJUDGED = "not judged"  # the reference cannot compute the graph, or would pass gross errors
+BAD = (WRONG, FAILED, CRASHED)
+LOST = "lost the context"  # starts the detail of a failure after which the process can run nothing
+HUNG = f"{LOST}: it did not end"
+BLIND = "nothing was wrong, but not all is checked"  # starts the detail of one that is not judged
+
+
+class Verdict(NamedTuple):
+    """What came of running a plan against the reference."""
+
+    verdict: str
+    detail: str = ""
 
 
 def is_checking() -> bool:
@@ -29,7 +44,7 @@ def checking(choice: bool | None) -> Iterator[None]:
 
 
 def unchecked() -> AbstractContextManager[None]:
-    """Get cuDNN as it is: in this block, an engine with a known fault counts as any other.
+    """Get cuDNN as it is: in this block no plan is checked, and no known fault counts.
 
     It holds for this thread or task. `CUDNNFE_CHECK=off` does it for the whole process, and only
     that reaches `fe.ops`, which keeps its plans for later calls. Graphs that would crash cuDNN

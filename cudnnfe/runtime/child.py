@@ -22,9 +22,7 @@ from weakref import WeakSet
 from .checking import CHOICE, is_checking
 
 # With our `sys.path`, the child finds the cudnnfe and the CUDA wheels that we would.
-_START = (
-    f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(int(sys.argv[1]))"
-)
+_START = f"import sys; sys.path[:] = sys.argv[3:]; import {__name__} as m; m.serve(*sys.argv[1:3])"
 Item = TypeVar("Item")
 _ITEM, _END, _ERROR = range(3)
 _lifelines: WeakSet[FileIO] = WeakSet()  # the ends of the pipes that `started` makes
@@ -100,11 +98,12 @@ class Child:
     """Runs generator functions, one at a time. It starts on first use, and again after a death.
 
     It has our environment variables, with `settings` over them. Those that turn on cuDNN's log are
-    left out, as a second cuDNN would write over the user's file.
+    left out, as a second cuDNN would write over the user's file. It ends once it has been `idle`
+    for so many seconds, unless that is 0.
     """
 
-    def __init__(self, settings: Mapping[str, str] | None = None) -> None:
-        variables = {**os.environ, **(settings or {})}
+    def __init__(self, settings: Mapping[str, str] | None = None, idle: float = 0) -> None:
+        variables, self._idle = {**os.environ, **(settings or {})}, idle
         self._environment = {
             name: value for name, value in variables.items() if not name.startswith("CUDNN_LOG")
         }
@@ -112,13 +111,16 @@ class Child:
         self._cleanup = ExitStack()
 
     def _start(self) -> None:
+        if self._process is not None and self._process.poll() is None:  # which it is not in a fork
+            return
+        self.close()
         self._pipe, theirs = Pipe()
         self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed with the child)
         self._cleanup.enter_context(self._pipe)
         self._cleanup.enter_context(self._output)
         with theirs:
             starting = started(
-                [sys.executable, "-c", _START, str(theirs.fileno()), *sys.path],
+                [sys.executable, "-c", _START, str(theirs.fileno()), str(self._idle), *sys.path],
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
@@ -128,18 +130,21 @@ class Child:
             )
             self._process = self._cleanup.enter_context(starting)
 
+    def post(self, function: Callable[..., Iterable[object]], *arguments: object) -> None:
+        """Have a function run there, and neither wait for it nor hear of it."""
+        self._start()
+        self._pipe.send((function, arguments, is_checking(), False))
+
     def run(
         self, function: Callable[..., Iterable[Item]], *arguments: object, timeout: float
     ) -> Iterator[Item]:
         """Yield what a function yields there. `timeout` is the seconds to wait for each item."""
-        if self._process is None or self._process.poll() is not None:  # also after a fork
-            self.close()
-            self._start()
+        self._start()
         kind = _ITEM
         try:
             self._output.seek(0)
             self._output.truncate()
-            self._pipe.send((function, arguments, is_checking()))
+            self._pipe.send((function, arguments, is_checking(), True))
             while kind == _ITEM:
                 if not self._pipe.poll(timeout):
                     raise Died(f"no answer in {timeout:g} s")
@@ -166,20 +171,23 @@ class Child:
     __del__ = close
 
 
-def serve(descriptor: int) -> None:
-    """Be the child, until the parent closes the pipe."""
-    pipe = Connection(descriptor)
-    while True:
+def serve(descriptor: str, idle: str) -> None:
+    """Be the child, until the parent closes the pipe or leaves it idle."""
+    pipe = Connection(int(descriptor))
+    while pipe.poll(float(idle) or None):
         try:
-            request = pipe.recv_bytes()
+            request, answers = pipe.recv_bytes(), True
         except EOFError:
             return
         try:
-            function, arguments, checks = pickle.loads(request)
+            function, arguments, checks, answers = pickle.loads(request)
             CHOICE.set(checks)
             for item in function(*arguments):
-                pipe.send((_ITEM, item))
+                if answers:
+                    pipe.send((_ITEM, item))
+            last: tuple[int, Exception | None] = _END, None
         except Exception as error:
-            pipe.send((_ERROR, error))
-        else:
-            pipe.send((_END, None))
+            last = _ERROR, error
+        if answers:
+            pipe.send(last)
+    os._exit(0)  # destroying plans as the interpreter exits can crash

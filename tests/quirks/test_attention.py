@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import cudnnfe as fe
-from cudnnfe.compiler.checking.verdicts import WRONG
 from cudnnfe.compiler.planning.judging import every_engine
 from cudnnfe.model.attention import backward
 from cudnnfe.model.reference.evaluation import Schedule
 from cudnnfe.model.reference.inputs import complete
 from cudnnfe.quirks.catalogue import catalogue_matches, with_revealing
+from cudnnfe.runtime.checking import WRONG
 from cudnnfe.tooling.cli import main
 from tests.faulty import example_of_fault
 from tests.tooling.readers.test_log import SHARED

@@ -65,7 +65,11 @@ class Buffer:
 
     def read(self) -> tuple[Array, Array]:
         """Return the logical values, and which of them have memory."""
-        memory = self._elements(self.array.to_numpy())
+        return self.values_in(self.array.to_numpy())
+
+    def values_in(self, raw: Array) -> tuple[Array, Array]:
+        """Do that for a copy of the memory."""
+        memory = self._elements(raw)
         values, present = np.zeros(self.layout.shape, self.dtype), np.zeros(self.layout.shape, bool)
         for index, view in self._entries(memory):
             values[index], present[index] = view, True

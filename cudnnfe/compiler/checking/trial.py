@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from operator import index
 from typing import TYPE_CHECKING, Any
 
@@ -16,23 +16,22 @@ from ...frontend.execution.parameters import parameters_of
 from ...frontend.execution.plan import ExecutionPlan_v8
 from ...frontend.execution.reorder import cudnnReorderFilterAndBiasInt8x32
 from ...model.abi import enums as c
-from ...model.abi.errors import BadParamError, NotSupportedError, error_for, throwing
+from ...model.abi.errors import BadParamError, NotSupportedError, error_for
 from ...model.abi.naming import show_uid
-from ...model.conversion import as_graph, is_program, uid_for
+from ...model.conversion import as_graph, uid_for
 from ...model.kinds.convolution import Convolution
 from ...model.node import Graph
 from ...model.numeric import Array, cannot, dtype_of, stored
 from ...model.reference.evaluation import Schedule
-from ...model.reference.further import further_inputs, unreached
 from ...model.reference.inputs import complete
 from ...model.reference.tolerance import Estimate, estimate, noticeable
 from ...model.reference.values import folded, read_values
 from ...model.tensor import Tensor
-from ...quirks.catalogue import with_revealing
+from ...quirks.catalogue import revealers, with_revealing
 from ...runtime.devices.handle import Handle
 from ...runtime.native.status import cudnnGetLastErrorString
 from .transfer import Buffer
-from .verification import Comparison, Verification, VerificationError, compare
+from .verification import Comparison, Verification, compare
 
 if TYPE_CHECKING:
     from ...frontend.graph_api.graph import Graph as ApiGraph
@@ -62,9 +61,10 @@ class Trial:
             raise TypeError(f"a Trial wants a Handle, not {type(handle).__name__}")
         graph = as_graph(graph, "a Trial")
         self._schedule, self._tensors = Schedule(graph), graph.tensors
-        if any(len(node.ports.get("peer_stat", ())) > 1 for node in graph.nodes):
-            raise NotSupportedError("a trial has one GPU, and the kernel would wait for its peers")
-        self.inputs = self._complete(graph, inputs or {}, seed)
+        refuse_untriable(graph)
+        given = read_inputs(graph, inputs or {})
+        drawn = complete(self._schedule, given, seed)
+        self.inputs = with_revealing(graph, drawn, given, revealers(graph))
         parameters = parameters_of(graph)
         self._buffers = self._allocate(
             [each.uid for each in parameters if not each.by_value], shared or {}, handle.device
@@ -77,26 +77,12 @@ class Trial:
             self.values[uid] = buffer.array.address + buffer.start if buffer.start else buffer.array
             if uid in self.inputs and uid not in self._written:
                 buffer.write(self.inputs[uid])
-        for node in graph.nodes:
-            if isinstance(node, Convolution) and "w" in node.reads:
-                self._reorder_filter(handle, node)
-        self._partial = self._partly_written()
+        for node in reordering(graph):
+            uid = node.reads["w"].uid
+            self.values[uid] = reordered_filter(handle, node, self.values[uid])
+        whole = () if has_overrides(graph) else self._schedule.results.values()
+        self._partial = self._written - {each.uid for each in whole if not is_private(each)}
         self.reset()
-
-    def _uid(self, key: Any) -> int:
-        if (uid := uid_for(key, self._tensors, "a key")) not in self._tensors:
-            raise BadParamError(f"the graph has no tensor {show_uid(uid)}")
-        return uid
-
-    def _complete(
-        self, graph: Graph, given: Mapping[Any, ArrayLike], seed: int
-    ) -> dict[int, Array]:
-        tensors = ((self._tensors[self._uid(key)], value) for key, value in given.items())
-        read = {t.uid: read_values(value, t).astype(dtype_of(t.dtype)) for t, value in tensors}
-        for uid in self._schedule.sources:
-            if self._tensors[uid].reordering is c.CUDNN_TENSOR_REORDERING_F8_128x4:
-                raise cannot(f"the order in which {self._tensors[uid]} lies")
-        return with_revealing(graph, complete(self._schedule, read, seed), read)
 
     def _allocate(
         self, uids: list[int], shared: Mapping[Any, tuple[Any, int]], device: int
@@ -105,7 +91,7 @@ class Trial:
         for key, (other, start) in shared.items():
             if index(start) < 0:
                 raise BadParamError(f"a shared tensor cannot start at byte {start}")
-            places[self._uid(key)] = self._uid(other), start
+            places[_uid(key, self._tensors)] = _uid(other, self._tensors), start
         buffers, groups = {}, defaultdict(list)
         for uid, (host, start) in places.items():
             buffers[uid] = Buffer(self._tensors[uid], self._offsets(self._tensors[uid]), start)
@@ -116,36 +102,12 @@ class Trial:
                 buffer.array = array
         return buffers
 
-    def _reorder_filter(self, handle: Handle, node: Convolution) -> None:
-        if (weights := node.reads["w"]).reordering is c.CUDNN_TENSOR_REORDERING_INT8x32:
-            plain = self.values[weights.uid]
-            self.values[weights.uid] = new = DeviceArray(
-                plain.shape, np.uint8, device=handle.device
-            )
-            built = build_descriptor(weights), build_descriptor(node.conv)
-            status = cudnnReorderFilterAndBiasInt8x32(handle, *built, plain, new, None, None)
-            if status:
-                raise error_for(status, cudnnGetLastErrorString())
-            handle.synchronize()
-
     def _offsets(self, tensor: Tensor) -> Array | None:
         """Return a ragged tensor's offsets. Unless they were given, its entries are all whole."""
-        holder, unit = tensor.offsets, tensor.offset_unit
-        if holder is None:
+        if tensor.offsets is None:
             return None
-        starts = np.arange(holder.size) * tensor.strides[0] // unit
-        even = starts.reshape(holder.dims).astype(dtype_of(holder.dtype))
-        return self.inputs.setdefault(holder.uid, even).ravel().astype(np.int64) * unit
-
-    def _partly_written(self) -> set[int]:
-        """Find the results that cuDNN may leave gaps in. They start as zeros."""
-        if any(port.endswith("_override") for node in self._schedule.nodes for port in node.reads):
-            return set(self._written)
-        results = self._schedule.results
-        return {uid for uid in self._written if uid not in results or self._is_private(uid)}
-
-    def _is_private(self, uid: int) -> bool:
-        return self._tensors[uid].reordering is not c.CUDNN_TENSOR_REORDERING_NONE
+        starts: Array = self.inputs.setdefault(tensor.offsets.uid, even_offsets(tensor))
+        return starts.ravel().astype(np.int64) * tensor.offset_unit
 
     def reset(self) -> None:
         """Put back what an execution overwrites."""
@@ -161,14 +123,11 @@ class Trial:
             if uid in self.inputs and id(buffer.array) in overwritten:
                 buffer.write(self.inputs[uid])
 
-    def _run(
-        self, plan: ExecutionPlan_v8 | Program, handle: Handle, workspace: DeviceArray | None = None
-    ) -> None:
-        """Execute. A program's workspace starts as NaN, so that what no step wrote shows."""
-        if is_program(plan) and (size := plan.getWorkspaceSize()):
-            self._workspace = workspace = DeviceArray(size, np.uint8, device=handle.device)
-            workspace._write("cuMemsetD8", _POISON)
-        plan.execute(handle, self.values, workspace)
+    def _run(self, plan: Any, handle: Handle) -> None:
+        """Execute. The workspace starts as NaN, so that what no step wrote shows."""
+        self._workspace = DeviceArray(plan.getWorkspaceSize() or 1, np.uint8, device=handle.device)
+        self._workspace._write("cuMemsetD8", _POISON)
+        plan.execute(handle, self.values, self._workspace)
 
     def result(self, key: Any, /) -> Array:
         """Wait for the GPU and return a tensor's contents, shaped as `evaluate` shapes them."""
@@ -187,7 +146,7 @@ class Trial:
         `where` gives, for any result, a mask of the elements that are defined. A result for which
         zeros or an error of 5% would pass too, on these inputs, is listed as `unchecked`.
         """
-        return _with_elements(self._compared(_runnable(plan), where, deepens=True))
+        return with_elements(self._compared(runnable(plan), where, deepens=True))
 
     def _compared(
         self, plan: ExecutionPlan_v8 | Program, where: Mapping[Any, ArrayLike] | None, deepens: bool
@@ -200,7 +159,8 @@ class Trial:
                 if uid not in self._buffers:
                     raise cannot(f"the random numbers that go into tensor {show_uid(uid)}")
                 inputs[uid] = self.result(uid)
-        private, least = [*filter(self._is_private, schedule.results)], noticeable(schedule, notes)
+        private = [uid for uid, each in schedule.results.items() if is_private(each)]
+        least = noticeable(schedule, notes)
 
         def compared(uid: int, expected: Estimate) -> Comparison:
             actual, present = self._buffers[uid].read()
@@ -212,87 +172,70 @@ class Trial:
         if deepens and (blind := [uid for uid, each in found.items() if each.blind]):
             closer = estimate(schedule, inputs, notes, deep=True)
             found |= {uid: compared(uid, closer[uid]) for uid in blind}
-        verification = Verification._of(found.values(), private)
-        if not verification.passed:
-            raise VerificationError(verification)
-        return verification
+        return Verification._of(found.values(), private)
 
 
-def verified(
-    plan: ExecutionPlan_v8 | Program,
-    tried: Callable[[Mapping[Any, ArrayLike] | None], Trial],
-    inputs: Mapping[Any, ArrayLike] | None,
-    seed: int = 0,
-    where: Mapping[Any, ArrayLike] | None = None,
-) -> Verification:
-    """Check trials, which `tried` makes of inputs and runs, until a gross error would have shown.
-
-    Further inputs are also tried if they reach a side of a clip or a comparison that none has yet.
-    """
-    trial = tried(inputs)
-    found, schedule = trial._compared(plan, where, deepens=False), trial._schedule
-    sides = None if found.blind else unreached(schedule, trial.inputs)  # a blind run reaches none
-    given = {uid: trial.inputs[uid] for uid in map(trial._uid, inputs or ())}
-    del trial
-    for further in further_inputs(schedule, given, seed) if found.blind or sides else ():
-        left = unreached(schedule, further)
-        left = left if sides is None else left & sides
-        if found.blind or left != sides:
-            found = found._joined(tried(further)._compared(plan, where, deepens=True))
-        if not (sides := left) and not found.blind:
-            break
-    return _with_elements(found)
-
-
-def _runnable(given: Any) -> Any:
+def runnable(given: Any) -> Any:
+    """Give a plan or a program as it is, and for a Graph what stands for its plan."""
     return given._as_plan() if hasattr(type(given), "_as_plan") else given
 
 
-def _with_elements(found: Verification) -> Verification:
+def with_elements(found: Verification) -> Verification:
+    """Raise if nothing at all was compared."""
     if not any(each.compared for each in found.comparisons):
         raise cannot("a tolerance for any element of this graph's results")
     return found
 
 
-def running(
-    plan: ExecutionPlan_v8 | Program, handle: Handle, graph: Any, seed: int = 0
-) -> Callable[[Mapping[Any, ArrayLike] | None], Trial]:
-    """Give what `verified` takes, for a GPU."""
-
-    def tried(inputs: Mapping[Any, ArrayLike] | None) -> Trial:
-        trial = Trial(graph, handle, inputs, seed=seed)
-        trial._run(plan, handle)
-        return trial
-
-    return tried
+def reordered_filter(handle: Handle, node: Convolution, plain: Any) -> DeviceArray:
+    """Copy a filter into the order INT8x32."""
+    new = DeviceArray(node.reads["w"].layout.nbytes, np.uint8, device=handle.device)
+    built = build_descriptor(node.reads["w"]), build_descriptor(node.conv)
+    if status := cudnnReorderFilterAndBiasInt8x32(handle, *built, plain, new, None, None):
+        raise error_for(status, cudnnGetLastErrorString())
+    handle.synchronize()
+    return new
 
 
-@throwing()
-def verify(
-    plan: ExecutionPlan_v8 | Program | ApiGraph,
-    handle: Handle,
-    /,
-    *,
-    inputs: Mapping[Any, ArrayLike] | None = None,
-    seed: int = 0,
-    graph: Any = None,
-) -> Verification:
-    """Run a plan, a program or a built Graph on seeded inputs, and compare it with NumPy.
+def reordering(graph: Graph) -> list[Convolution]:
+    """List the convolutions that want their filter so."""
+    filters = ((node, node.reads.get("w")) for node in graph.every(Convolution))
+    return [node for node, w in filters if w and w.reordering is c.CUDNN_TENSOR_REORDERING_INT8x32]
 
-    It raises `VerificationError`, an AssertionError that shows the worst element, if they differ
-    by more than the types and the lengths of the sums allow. `graph` is what the plan should
-    compute: by default its own, which a plan loaded from JSON does not have.
 
-    If zeros or an error of 5% would pass too, on all the inputs that it tries, it has not checked,
-    and raises NotSupportedError.
-    """
-    if not (isinstance(plan, ExecutionPlan_v8) or is_program(plan) or hasattr(plan, "_as_plan")):
-        kind = type(plan).__name__
-        raise TypeError(f"verify wants an ExecutionPlan_v8, a Program or a Graph, not {kind}")
-    work = _runnable(plan)
-    if (graph := work._graph if graph is None else graph) is None:
-        raise BadParamError("verify: this plan does not know its graph, so pass graph=")
-    found = verified(work, running(work, handle, graph, seed), inputs, seed)
-    if found.blind:
-        raise NotSupportedError(found._doubt)
-    return found
+def is_private(tensor: Tensor) -> bool:
+    """Tell whether a result lies in an order that only its engine knows."""
+    return tensor.reordering is not c.CUDNN_TENSOR_REORDERING_NONE
+
+
+def has_overrides(graph: Graph) -> bool:
+    """Tell whether cuDNN may leave a part of each result unwritten."""
+    return any(port.endswith("_override") for node in graph.nodes for port in node.reads)
+
+
+def even_offsets(tensor: Tensor) -> Array:
+    """Give offsets for a ragged tensor, by which each of its entries is whole."""
+    assert tensor.offsets is not None
+    starts = np.arange(tensor.offsets.size) * tensor.strides[0] // tensor.offset_unit
+    return starts.reshape(tensor.offsets.dims).astype(dtype_of(tensor.offsets.dtype))
+
+
+def refuse_untriable(graph: Graph) -> None:
+    """Raise for a graph that no seeded inputs can be given to."""
+    if any(len(node.ports.get("peer_stat", ())) > 1 for node in graph.nodes):
+        raise NotSupportedError("a trial has one GPU, and the kernel would wait for its peers")
+    for uid, tensor in graph.tensors.items():
+        if tensor.reordering is c.CUDNN_TENSOR_REORDERING_F8_128x4 and uid not in graph.written:
+            raise cannot(f"the order in which {tensor} lies")
+
+
+def read_inputs(graph: Graph, given: Mapping[Any, ArrayLike]) -> dict[int, Array]:
+    """Take the caller's inputs, by uid and in their tensors' types."""
+    tensors = ((graph.tensors[_uid(key, graph.tensors)], value) for key, value in given.items())
+    return {t.uid: read_values(value, t).astype(dtype_of(t.dtype)) for t, value in tensors}
+
+
+def _uid(key: Any, tensors: Mapping[int, Tensor]) -> int:
+    if (uid := uid_for(key, tensors, "a key")) not in tensors:
+        raise BadParamError(f"the graph has no tensor {show_uid(uid)}")
+    return uid

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from ...model.abi.dtypes import is_whole
 from ...model.abi.naming import show_uid
 from ...model.numeric import Array
+from ...model.reference.evaluation import Schedule
+from ...model.reference.further import unreached
 from ...model.reference.tolerance import Estimate
 from ...model.tensor import Tensor
-
-BLIND = "nothing was wrong, but not all is checked"
+from ...runtime.checking import BLIND
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,18 @@ class Verification:
 
     comparisons: tuple[Comparison, ...]
     unchecked: tuple[int, ...]  # uids of results in an engine's private order, and of blind ones
+    stray: str = ""  # where it wrote outside its results
 
     @classmethod
-    def _of(cls, comparisons: Iterable[Comparison], private: Iterable[int]) -> Verification:
-        """Make one from the comparisons, and the uids of the results that have none."""
+    def _of(
+        cls, comparisons: Iterable[Comparison], private: Iterable[int], stray: str = ""
+    ) -> Verification:
+        """Make one, given the uids of the results with no comparison. Raise if it did not pass."""
         own = tuple(comparisons)
-        return cls(own, (*private, *(each.uid for each in own if each.blind)))
+        found = cls(own, (*private, *(each.uid for each in own if each.blind)), stray)
+        if not found.passed:
+            raise VerificationError(found)
+        return found
 
     @property
     def blind(self) -> list[Comparison]:
@@ -70,6 +77,15 @@ class Verification:
         )
 
     @property
+    def _summary(self) -> str:
+        """Say in a line what is wrong, and by how much."""
+        worst = max(self.comparisons, key=lambda each: each.wrong)
+        if not worst.wrong:
+            return self.stray
+        times = abs(worst.actual - worst.expected) / worst.tolerance if worst.tolerance else np.inf
+        return f"{worst}" + f", so it is off by {times:,.1f} times that margin" * (times < 1e9)
+
+    @property
     def _private(self) -> list[int]:
         return [uid for uid in self.unchecked if all(uid != each.uid for each in self.blind)]
 
@@ -80,8 +96,8 @@ class Verification:
 
     @property
     def passed(self) -> bool:
-        """Whether every compared element is within its tolerance."""
-        return not any(each.wrong for each in self.comparisons)
+        """Whether every compared element is within its tolerance, and nothing else was written."""
+        return not self.stray and not any(each.wrong for each in self.comparisons)
 
     @property
     def largest_error(self) -> float:
@@ -89,9 +105,10 @@ class Verification:
         return max(each.largest_error for each in self.comparisons)
 
     def __str__(self) -> str:
-        lines = sorted(self.comparisons, key=lambda each: -each.wrong)
+        ranked = sorted(self.comparisons, key=lambda each: -each.wrong)
+        wrong, right = ([str(x) for x in ranked if bool(x.wrong) is way] for way in (True, False))
         skipped = (f"tensor {show_uid(uid)}: not compared" for uid in self._private)
-        return "\n".join([*map(str, lines), *skipped])
+        return "\n".join([*wrong, *filter(None, [self.stray]), *right, *skipped])
 
 
 class VerificationError(AssertionError):
@@ -102,18 +119,22 @@ class VerificationError(AssertionError):
         self.verification = verification
 
 
+def blindness(tensor: Tensor, error: float, sees_zeros: bool, sees_error: bool) -> str | None:
+    """Name the wrong result that would pass: zeros, or one with a relative error."""
+    if not sees_zeros:
+        return "zeros"
+    # A whole number may be too small to show a factor.
+    return None if sees_error or is_whole(tensor.dtype) else f"an error of {error:.0%}"
+
+
 def _blindness(tensor: Tensor, expected: Estimate, where: Array, error: float) -> str | None:
-    """Try zeros, and a relative error, on the marked elements. Name the one that would pass."""
+    """Try both on the marked elements. No factor changes an infinity."""
     with np.errstate(all="ignore"):
         size = np.where(where & np.isfinite(expected.margin), abs(expected.value), 0)
-        if np.all(size <= expected.margin):
-            return "zeros" if np.any(where) else None
-        # No factor changes an infinity, and a whole number may be too small to show one.
         finite = np.isfinite(size)
-        if is_whole(tensor.dtype) or not finite.any():
-            return None
-        seen = np.any(finite & (error * size > expected.margin))
-    return None if seen else f"an error of {error:.0%}"
+        sees_zeros = not np.all(size <= expected.margin)
+        sees_error = not finite.any() or bool(np.any(finite & (error * size > expected.margin)))
+    return blindness(tensor, error, sees_zeros, sees_error) if np.any(where) else None
 
 
 def compare(
@@ -143,3 +164,26 @@ def compare(
         tensor.name,
         blind,
     )
+
+
+def followed_up(
+    found: Verification,
+    schedule: Schedule,
+    first: Mapping[int, Array],
+    further: Iterable[dict[int, Array]],
+    compared: Callable[[int, dict[int, Array]], Verification],
+) -> Verification:
+    """Go on from the `first` inputs to further ones, until a gross error would have shown.
+
+    They are also tried if they reach a side of a clip or a comparison that none has yet.
+    `compared` is given their number, from 1 on.
+    """
+    sides = None if found.blind else unreached(schedule, first)  # a blind run reaches none
+    for turn, inputs in enumerate(further if found.blind or sides else (), 1):
+        left = unreached(schedule, inputs)
+        left = left if sides is None else left & sides
+        if found.blind or left != sides:
+            found = found._joined(compared(turn, inputs))
+        if not (sides := left) and not found.blind:
+            break
+    return found

@@ -16,7 +16,7 @@ from ...quirks.causes import Cause, causes_of
 from ...quirks.crashes import is_slow_to_finalize
 from ...quirks.reasons import Refusal
 from ...quirks.strides import overlapping_results
-from ...runtime.devices.handle import Handle
+from ...runtime.devices.handle import Handle, NativeHandle
 from ...runtime.devices.properties import DeviceProperties, read_target
 from ...runtime.devices.targets import NativeTarget
 from ...runtime.native.library import cudnnGetVersion, get_backend_version
@@ -163,7 +163,7 @@ def explain(
     """Ask cuDNN about a Sketch or any graph, or about operations that would not build into one.
 
     `target` is the GPU, by default the graph's. With a Handle, "supported" means that a plan
-    was built, so kernels may be compiled. With a DeviceProperties, an engine was offered, in a
+    was built and checked. With a DeviceProperties, an engine was offered, in a
     child process that needs no GPU and no driver. An engine with a known fault does not count,
     unless `allow_known_faults`.
     """
@@ -186,7 +186,8 @@ def explain(
     error = found.error
     if choice := found.answer.choice:
         names = " or ".join(each.name for each in engine_faults(plain, choice[0], native))
-        caveat = f", but may have the known fault {names}" if names else ""
+        is_cleared = isinstance(native, NativeHandle) and not allow
+        caveat = f", but may have the known fault {names}" if names and not is_cleared else ""
         return Explanation(True, f"supported: {found.answer.engine} runs {tag}{caveat}")
     if isinstance(error, VersionError):
         unknown = native is None and get_backend_version() < 90000

@@ -316,6 +316,13 @@ def _random(node: Rng, values: Arrays, memory: Recording) -> Arrays:
     return {"y": normal * desc.normal_dist_standard_deviation + desc.normal_dist_mean}
 
 
+def random_words(seed: Traced, offset: int, shape: Dims, order: Dims) -> Traced:
+    """Draw 32 bits for each element. Those that are neighbours in an order share their work."""
+    lying = seed.counting(prod(shape), 0).reshape([shape[axis] for axis in order])
+    places = lying.transpose(np.argsort(order).tolist())
+    return seed.mapped(_random_word, seed, offset, places, reuses=False)
+
+
 def _random_word(*numbers: Term) -> Term:
     wholes = (scalars.converted(each, Kind.WHOLE) for each in numbers)
     return term("random", Kind.WHOLE, *wholes, bounds=(0, 2**32 - 1))

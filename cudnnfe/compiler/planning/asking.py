@@ -23,7 +23,7 @@ _UNASKED = Refusal(None, "CUDNN_STATUS_NOT_SUPPORTED_GRAPH_PATTERN", "")
 
 
 class Answer(NamedTuple):
-    """The first engine that has no known fault, if there is one."""
+    """The first engine that is not known to be wrong, if there is one."""
 
     engine: str | None  # as a plan's tag ends: "eng28_k2=4"
     choice: tuple[int, dict[int, int]] | None = None  # its index and its knobs
@@ -41,13 +41,18 @@ class Findings(NamedTuple):
 
 
 def _find(
-    graph: Graph, target: NativeTarget, thorough: bool, allow: bool, excluded: frozenset[str]
+    graph: Graph,
+    target: NativeTarget,
+    thorough: bool,
+    allow: bool,
+    excluded: frozenset[str],
+    check: bool | None,
 ) -> Findings:
     if len(graph.nodes) > LONG_GRAPH and any(chained_factors(graph)):
         return Findings(refusals=(_UNASKED,))
     try:
         built = build_graph(graph, target)
-        search = Screen(with_enough_axes(built) if thorough else built, allow)
+        search = Screen(with_enough_axes(built) if thorough else built, allow, check=check)
     except (ExecutionError, LibraryError):  # about the machine, and not about the graph
         raise
     except cudnnException as error:
@@ -62,13 +67,11 @@ def _find(
                 break
             continue
         try:
-            if compiles:
-                plan_from(config)
+            if not compiles or search.admits(plan_from(config)):
+                return Findings(Answer(config._name(), choice))
         except cudnnException as error:
             search.note(error)
-        else:
-            return Findings(Answer(config._name(), choice))
-    answer = Answer(None, None, tuple(each.name for each in search.blocked))
+    answer = Answer(None, None, search.faults)
     if not thorough:
         return Findings(answer)
     undecided = search.undecided and not search.blocked
@@ -83,24 +86,32 @@ def examine(
     thorough: bool = True,
     allow: bool = False,
     excluded: frozenset[str] = frozenset(),
+    check: bool | None = None,
 ) -> Findings:
     """Ask about a valid graph. `allow` lets faults pass, and `excluded` names notes that do not.
 
     To be `thorough` is to do as `build_plan` does: add the axes that a pointwise graph lacks, keep
-    the reasons, and on a real GPU build the plan.
+    the reasons, and on a real GPU build the plan and check it.
     """
     if not isinstance(target, DeviceProperties):
-        return _find(graph, target, thorough, allow, excluded)
+        return _find(graph, target, thorough, allow, excluded, check)
     try:
-        return in_child(_find, graph, target, thorough, allow, excluded)
+        return in_child(_find, graph, target, thorough, allow, excluded, check)
     except Died as death:
         what = "hung on" if death.hung else "crashed on"
         text = f"cuDNN {what} this graph in a child process ({death}), and may do so in build_plan"
         return Findings(error=NotSupportedError(text))
 
 
-def ask(graph: Graph, target: NativeTarget, excluded: frozenset[str] = frozenset()) -> Answer:
-    """Ask about a valid graph as it stands, and compile nothing. A fault in doubt counts too."""
-    answer = examine(graph, target, thorough=False, excluded=excluded).answer
-    doubts = engine_faults(graph, answer.choice[0], target) if answer.choice else ()
+def ask(
+    graph: Graph,
+    target: NativeTarget,
+    excluded: frozenset[str] = frozenset(),
+    check: bool | None = None,
+) -> Answer:
+    """Ask about a valid graph as it stands, and compile nothing. A profile's doubts count too."""
+    answer = examine(graph, target, thorough=False, excluded=excluded, check=check).answer
+    if answer.choice is None or not isinstance(target, DeviceProperties):
+        return answer
+    doubts = engine_faults(graph, answer.choice[0], target)
     return Answer(None, None, tuple(each.name for each in doubts)) if doubts else answer

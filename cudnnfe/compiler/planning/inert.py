@@ -2,20 +2,17 @@
 
 import atexit
 import ctypes
-import io
 import os
 import pickle
 from collections.abc import Callable, Iterator
-from dataclasses import fields
 from functools import cache, lru_cache
-from operator import attrgetter
 from pathlib import Path
 from threading import Lock
 from typing import TypeVar
 
 from ...model.abi.errors import LibraryError, throwing
+from ...model.editing import packed
 from ...model.node import Graph
-from ...model.tensor import Tensor
 from ...runtime.child import Child
 from ...runtime.devices.properties import DeviceProperties
 from ...runtime.native.library import assume_version, get_backend_version, library_path
@@ -24,7 +21,6 @@ from ...runtime.native.loader import VARIABLE
 Result = TypeVar("Result")
 DRIVER = Path(__file__).with_name("inert_driver.1.so")
 PATIENCE = 60.0  # seconds for one question
-_OWN_FIELDS = attrgetter(*(each.name for each in fields(Tensor) if each.name != "sketch"))
 
 _lock = Lock()
 _child: Child | None = None
@@ -39,14 +35,6 @@ def _forget() -> None:
 
 os.register_at_fork(after_in_child=_forget)
 atexit.register(_forget)
-
-
-def _packed(graph: Graph) -> bytes:
-    """Pickle a graph without the Sketch that its tensors belong to."""
-    pickler = pickle.Pickler(stream := io.BytesIO())
-    pickler.dispatch_table = {Tensor: lambda tensor: (Tensor, _OWN_FIELDS(tensor))}
-    pickler.dump(Graph(graph.nodes, graph.flags))
-    return stream.getvalue()
 
 
 @cache
@@ -78,7 +66,7 @@ def in_child(
 ) -> Result:
     """Call a function of a graph and a profile there, on our cuDNN. It may raise `Died`."""
     global _child
-    question = function, _packed(graph), device.serialize(), get_backend_version(), *more
+    question = function, packed(graph), device.serialize(), get_backend_version(), *more
     with _lock:
         _child = _child or Child({VARIABLE: library_path()})
         result: Result

@@ -6,18 +6,18 @@ from functools import cache
 from typing import NamedTuple
 
 from ...frontend.engines.config import EngineConfig_v8
-from ...frontend.engines.presence import Presence, presence, remember
+from ...frontend.engines.presence import Presence, presence
 from ...frontend.execution.plan import ExecutionPlan_v8
 from ...frontend.operations.graph import OperationGraph_v8
 from ...model.abi.errors import cudnnException
 from ...quirks.catalogue import catalogue_matches
-from ...quirks.fault import KnownFault
+from ...runtime.checking import CRASHED, LOST
 from ...runtime.child import Child, Died
-from ...runtime.devices.handle import Handle, NativeHandle
+from ...runtime.devices.handle import Handle
 from ...runtime.native.library import library_path
 from ...runtime.native.loader import VARIABLE
-from ..checking.verdicts import BAD, CRASHED, LOST, RIGHT, verdict_on
-from ..checking.verification import BLIND
+from ..checking.verdicts import verdict_on, verified
+from ..checking.verification import Verification
 from .search import Search, aimed_at, plan_from
 
 _TRYING = "trying"  # in place of a verdict, before an engine runs
@@ -32,6 +32,8 @@ class Outcome(NamedTuple):
     verdict: str
     detail: str = ""
     known: tuple[str, ...] = ()  # the catalogue's faults that it may have
+    refusal: str = ""  # why the builder did not give the plan out
+    checked: bool | None = None  # of a plan or a program that was given out
 
 
 # What `judge` has a child do. It is given a graph file's text, the engines that are done, the only
@@ -51,7 +53,10 @@ def child_on_our_cudnn() -> closing[Child]:
 
 
 def tried(
-    config: EngineConfig_v8, handle: Handle, plan: ExecutionPlan_v8 | None = None
+    config: EngineConfig_v8,
+    handle: Handle,
+    plan: ExecutionPlan_v8 | None = None,
+    how: Callable[..., Verification] = verified,
 ) -> Iterator[Outcome]:
     """Announce a config, in case it ends the process. Then, if it builds, give its outcome."""
     (engine, knobs), graph = config._choice(), config._graph
@@ -65,7 +70,7 @@ def tried(
         plan = plan or plan_from(config)
     except cudnnException:
         return
-    yield Outcome(engine, knobs, *verdict_on(plan, handle), known)
+    yield Outcome(engine, knobs, *verdict_on(plan, handle, how), known)
 
 
 def every_engine(
@@ -113,23 +118,6 @@ def judge(
                 return outcomes
         except Died as error:
             outcomes.append(running._replace(verdict=CRASHED, detail=str(error)))
-        if outcomes[-1].engine is None:  # so a new process would end the same way
+        # With no engine, a new process would end the same way.
+        if outcomes[-1].engine is None or outcomes[-1].checked is not None:
             return outcomes
-
-
-def run_example(fault: KnownFault, handle: NativeHandle) -> None:
-    """Run a fault's example on every engine of a handle's GPU, and remember which got it right."""
-    try:
-        with child_on_our_cudnn() as child:
-            outcomes = judge(child, fault.example, device=handle.context.device)
-    except (cudnnException, OSError):  # as when the GPU admits only one process
-        remember(fault, handle, {}, lasting=False)
-        return
-    right = {
-        outcome.engine: outcome.verdict not in BAD
-        for outcome in outcomes
-        if outcome.engine is not None
-        # An example shows its fault, even if the check is blind to another of its results.
-        and (outcome.verdict in (RIGHT, *BAD) or outcome.detail.startswith(BLIND))
-    }
-    remember(fault, handle, right, lasting=all(each.engine is not None for each in outcomes))

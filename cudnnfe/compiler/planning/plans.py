@@ -1,7 +1,6 @@
 """From a graph to a plan in one call."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from ...frontend.execution.plan import ExecutionPlan_v8
 from ...frontend.operations.graph import OperationGraph_v8
@@ -10,29 +9,9 @@ from ...model.abi.errors import NotSupportedError, cudnnException, throwing
 from ...runtime.devices.handle import Handle
 from ...runtime.devices.properties import DeviceProperties
 from ...runtime.devices.targets import has_room
-from ...runtime.warning import warn_caller
 from .faults import Screen
 from .notes import Note, excluded_from, ruled_out
 from .search import aimed_at, plan_from
-
-
-def passes_check(
-    plan: ExecutionPlan_v8, handle: Handle, inputs: Mapping[Any, Any] | None = None
-) -> bool:
-    """Do what `check=True` asks: warn if a plan is wrong, does not run, or was not all checked."""
-    from ..checking.verdicts import RIGHT, UNJUDGED, verdict_on  # which imports NumPy
-    from ..checking.verification import BLIND
-
-    verdict, detail = verdict_on(plan, handle, inputs)
-    if detail.startswith(BLIND):
-        warn_caller(f"{plan.getTag()}: {detail}", RuntimeWarning)
-        return True
-    if verdict == UNJUDGED:
-        raise NotSupportedError(detail)
-    if verdict != RIGHT:
-        handle.synchronize()  # which raises if the context is lost, and no other plan can run
-        warn_caller(f"{plan.getTag()} is passed over: {detail}", RuntimeWarning)
-    return verdict == RIGHT
 
 
 @throwing()
@@ -41,31 +20,28 @@ def build_plan(
     target: Handle | DeviceProperties | None = None,
     /,
     *,
-    check: bool = False,
+    check: bool | None = None,
     allow_known_faults: bool = False,
     deterministic: bool = False,
     exclude_notes: Iterable[Note] = (),
 ) -> ExecutionPlan_v8:
     """Return the plan of the first config that builds, asking heuristics A, B and the fallback.
 
-    `target` is the GPU to plan for, by default the graph's. It passes over an engine that has a
-    known fault, unless `allow_known_faults`, and one whose workspace the GPU has no room for. With
-    `check` it also runs the plan, and passes over one that disagrees with the NumPy reference.
+    `target` is the GPU to plan for, by default the graph's. It passes over a plan that fails the
+    check on that GPU, one that has a known fault, and one whose workspace there is no room for.
+    With `check=False` only the known faults count, and `check=True` raises if the plan cannot be
+    checked. `allow_known_faults` takes cuDNN as it is, unless `check=True`.
     `deterministic` and `exclude_notes` leave engines out, as for `autotune`.
 
     If nothing is left, NotSupportedError gives the reasons. Its status is
     RUNTIME_PREREQUISITE_MISSING if, for want of a driver, this machine cannot tell.
     """
-    search = Screen(aimed_at(graph, target, "build_plan"), allow_known_faults)
-    native, wrong = search.graph._target, set()
+    search = Screen(aimed_at(graph, target, "build_plan"), allow_known_faults, check=check)
+    native, excluded = search.graph._target, ruled_out(deterministic, exclude_notes)
     if check and isinstance(native, DeviceProperties):
         raise TypeError("build_plan runs the plan for check=True, so it wants a Handle")
-    checker = (target or Handle(native.context.device)) if check else None
-    excluded = ruled_out(deterministic, exclude_notes)
     for config in search:
         try:
-            if config._choice()[0] in wrong:
-                continue
             if notes := excluded_from(config, excluded):
                 raise NotSupportedError(f"engine {config._choice()[0]} has {' and '.join(notes)}")
             plan = plan_from(config)
@@ -74,10 +50,6 @@ def build_plan(
         except cudnnException as error:
             search.note(error)
             continue
-        if not isinstance(checker, Handle):
+        if search.admits(plan):
             return search.chosen(plan)
-        if passes_check(plan, checker):
-            return plan
-        wrong.add(config._choice()[0])
-        search.note(NotSupportedError(f"{config._name()} failed the check"))
     raise search.failure()

@@ -58,7 +58,7 @@ def aimed_at(
 
 
 def plan_from(config: EngineConfig_v8, kernels: KernelCache | None = None) -> ExecutionPlan_v8:
-    """Build a config's plan, tagged with its graph. Its faults are the caller's business."""
+    """Build a config's plan, tagged with its graph. Checking it is the caller's business."""
     builder: ExecutionPlanBuilder_v8 = ExecutionPlanBuilder_v8()._leniently()
     return builder.setEngineConfig(config, config._graph.getTag()).setKernelCache(kernels).build()
 

@@ -1,9 +1,10 @@
 """Choose a graph's steps, and join them into a Program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ...frontend.execution.parameters import Parameter, parameters_of
+from ...frontend.execution.parameters import parameters_of
+from ...frontend.execution.plan import ExecutionPlan_v8
 from ...frontend.execution.signature import Signature
 from ...model.abi.dtypes import ELEMENTS
 from ...model.abi.errors import NotSupportedError
@@ -59,8 +60,11 @@ def chosen(graph: Graph, parts: Parts, as_one: bool = False) -> list[Piece]:
         raise
 
 
-def _launches(pieces: Sequence[Piece], parameters: Sequence[Parameter], parts: Parts) -> Steps:
-    steps, slots = Steps(), {each.uid: slot for slot, each in enumerate(parameters)}
+def launches_of(
+    pieces: Sequence[Piece], uids: Sequence[int], units: int, plans: Mapping[str, ExecutionPlan_v8]
+) -> Steps:
+    """Write the kernels. The tensors with the `uids` get the slots, and the others are scratch."""
+    steps, slots = Steps(), {uid: slot for slot, uid in enumerate(uids)}
 
     def argument(tensor: Tensor, start: int = 0) -> Argument:
         if tensor.uid not in slots:
@@ -70,11 +74,11 @@ def _launches(pieces: Sequence[Piece], parameters: Sequence[Parameter], parts: P
 
     for piece in pieces:
         if isinstance(piece, Group):
-            source, blocks, threads, tensors = written(piece, multiprocessors(parts.target))
+            source, blocks, threads, tensors = written(piece, units)
             launch = Kernel(source, "generated", blocks, threads, tuple(map(argument, tensors)))
             steps.launches.append(launch)
         else:
-            plan, places = parts.plans.get(digest(piece.graph)), piece.places
+            plan, places = plans.get(digest(piece.graph)), piece.places
             arguments = tuple(argument(*each) for each in places.values())
             steps.launches.append(Planned(piece.graph, plan, tuple(places), arguments))
     return steps
@@ -95,7 +99,8 @@ def assembled(graph: Graph, parts: Parts, as_one: bool, saved: Callable[[], Any]
     is_whole = isinstance(pieces[0], PlanStep) and pieces[0].graph is graph
     allowed = None if is_whole else reuses_in_steps(graph, pieces)
     signature = Signature(parameters_of(graph, allowed=allowed), graph.tensors)
-    steps, handle = _launches(pieces, signature.parameters, parts), parts.handle
+    uids, handle = [each.uid for each in signature.parameters], parts.handle
+    steps = launches_of(pieces, uids, multiprocessors(parts.target), parts.plans)
     plans = [(x.plan, x.graph) for x in steps.launches if isinstance(x, Planned) and x.plan]
     if handle:
         parts.compile(each.source for each in steps.launches if isinstance(each, Kernel))
@@ -111,5 +116,6 @@ def assembled(graph: Graph, parts: Parts, as_one: bool, saved: Callable[[], Any]
         shown=tuple(shown(graph, each, parts) for each in pieces),
         reason=faults and f"It avoids the known fault {faults}.",
         notes={note for plan, own in plans for note in numerical_notes_of(plan._config, own)},
+        why_unchecked=parts.why_unchecked(plan for plan, _ in plans),
         saved=saved,
     )

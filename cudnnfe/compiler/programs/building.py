@@ -83,7 +83,7 @@ def build_program(
     /,
     *,
     tune: bool = False,
-    check: bool = False,
+    check: bool | None = None,
     store: PlanStore | None = None,
     deterministic: bool = False,
     exclude_notes: Iterable[Note] = (),
@@ -93,7 +93,7 @@ def build_program(
 
     target: the GPU, by default the graph's. For a profile the steps are chosen and not compiled.
     tune: time all of each step's engines, as `autotune` does, and not only a few.
-    check: hold each step, and then the whole, to the NumPy reference.
+    check: by default each plan is checked. True then verifies the whole, and False checks nothing.
     store: where to look for the compiled steps first, and to keep them. The default is the cache.
     deterministic: leave out engines whose results vary from run to run.
     exclude_notes: leave out engines with any of these notes. DOWN_CONVERT_INPUTS rules out TF32.
@@ -117,7 +117,7 @@ def build_program(
         handle = target if isinstance(target, Handle) else Handle(native.context.device)
     elif tune or check:
         raise TypeError("build_program runs the steps for tune and check, so it wants a Handle")
-    options = Options(bool(tune), bool(check), ruled_out(deterministic, exclude_notes), bool(plans))
+    options = Options(bool(tune), check, ruled_out(deterministic, exclude_notes), bool(plans))
     return program_for(plain, native, handle, options, store)
 
 
@@ -135,15 +135,16 @@ def program_for(
         *["tuned"] * options.tune,
         *sorted(options.excluded),
         *["kernels"] * (not options.plans),
+        *["unchecked"] * (options.check is False),
     ]
     label, store = " ".join(words), store or (cache.current() if is_checking() else None)
     text = store._program(graph, target, label) if store and handle else None
     saved = _opened(text, target)[2] if text else {}
     program = _assembled(graph, parts := Parts(target, handle, options, saved), as_one)
     if options.check and handle:
-        from ..checking.trial import running, verified
+        from ..checking.verdicts import verified
 
-        if (found := verified(program, running(program, handle, graph), None)).blind:
+        if (found := verified(program, handle, graph, {}, 0)).blind:
             warn_caller(found._doubt, RuntimeWarning)
     if store and handle and parts.save().keys() != saved.keys():
         store._keep(program, label)

@@ -22,8 +22,8 @@ from .delegating import Delegation
 from .values import Piece, PlanStep, Values
 
 
-def _precision(node: Node) -> Kind:
-    """The slope of a subgraph is a difference quotient, which needs DOUBLE."""
+def precision_of(node: Node) -> Kind:
+    """Choose an operation's reals. A subgraph's slope is a difference quotient, so in DOUBLE."""
     slopes = isinstance(node, AttentionBackward) and node.subgraph
     exact = node.compute_type is c.CUDNN_DATA_DOUBLE or is_whole(node.compute_type)
     return Kind.DOUBLE if exact or slopes else Kind.FLOAT
@@ -79,7 +79,7 @@ class _Lowering:
         arrays = {port: values.of(tensor) for port, tensor in needs.items()}
         for port in (port for port, tensor in node.reads.items() if tensor.uid in written):
             arrays[port] = values.memory.stored(arrays[port])  # before it is overwritten
-        arrays = {port: x.in_precision(_precision(node)) for port, x in arrays.items()}
+        arrays = {port: x.in_precision(precision_of(node)) for port, x in arrays.items()}
         if self.cudnn and self.cudnn.takes(node, arrays):
             return
         self._refuse_unwritable(node)

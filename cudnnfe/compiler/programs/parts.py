@@ -12,21 +12,23 @@ from ...frontend.execution.device_array import DeviceArray
 from ...frontend.execution.parameters import parameters_of
 from ...frontend.execution.plan import ExecutionPlan_v8
 from ...frontend.execution.plan_builder import load_for
-from ...frontend.execution.vetting import engine_faults
+from ...frontend.execution.vetting import Vetting, why_unchecked
 from ...frontend.operations.graph import build_graph
 from ...model.abi import enums as c
 from ...model.abi.errors import ExecutionError, InternalError, LibraryError, cudnnException
+from ...model.attention.pattern import roles_in
 from ...model.files.writer import digest
+from ...model.kinds.block_scale import Dequantize
 from ...model.kinds.convolution import Convolution
 from ...model.node import Graph
 from ...quirks.alignment import underaligned
+from ...runtime.checking import is_checking
 from ...runtime.devices.handle import Handle
 from ...runtime.devices.targets import NativeTarget, has_room
 from ..kernels.sources import Source
 from ..planning.asking import ask
 from ..planning.faults import Screen
 from ..planning.notes import excluded_from
-from ..planning.plans import passes_check
 from ..planning.search import plan_from
 from ..planning.threads import compiling_pool
 from ..store.cache import machine_code
@@ -41,7 +43,7 @@ class Options(NamedTuple):
     """Those of `build_program`."""
 
     tune: bool = False
-    check: bool = False
+    check: bool | None = None
     excluded: frozenset[str] = frozenset()  # the names of notes
     plans: bool = True
 
@@ -65,7 +67,10 @@ class Parts:
         self.faults: dict[str, tuple[str, ...]] = {}  # those that kept a graph from running
         self._times: dict[str, float] = {}
         self._waiting: dict[str, tuple[Graph, bool]] = {}  # each with whether to time it
-        self._codes: dict[str, bytes] = {}
+        self._made: dict[
+            str, bytes
+        ] = {}  # machine code, and the texts of the plans that were loaded
+        self._is_wary = is_checking() if options.check is None else options.check
 
     def time_of(self, graph: Graph, timed: bool) -> float | None:
         """Give a graph's milliseconds, or 0 if they are not known, or None if it has no engine.
@@ -78,32 +83,47 @@ class Parts:
                 self._waiting[key] = graph, timed or self.options.tune
         return self._times.get(key, 0.0) if self.engines[key] else None
 
-    def _is_sound(self, graph: Graph, config: EngineConfig_v8) -> bool:
-        engine = config._choice()[0]
-        faulty = engine_faults(graph, engine, self.target) or underaligned(graph, engine)
-        return not faulty and not excluded_from(config, self.options.excluded)
+    def why_unchecked(self, plans: Iterable[ExecutionPlan_v8]) -> str:
+        """Say why a program with some of the plans was not checked, if it was not."""
+        own = (
+            f"for {each.getTag():.60}, {each._why_unchecked}" for each in plans if not each.checked
+        )
+        return why_unchecked(self.target, self.options.check) or next(own, "")
+
+    def _suits(self, graph: Graph, config: EngineConfig_v8) -> bool:
+        unfit = underaligned(graph, config._choice()[0])
+        return not unfit and not excluded_from(config, self.options.excluded)
+
+    def _trusts(self, graph: Graph, is_checked: bool) -> bool:
+        """Most of cuDNN's faults are in fusions, so only the check vouches for one."""
+        is_bare = len(graph.nodes) == 1 or roles_in(graph) or graph.every(Dequantize)
+        return is_checked or bool(is_bare) or not self._is_wary
 
     def _loaded(self, key: str, graph: Graph) -> str | None:
-        if self.handle and (text := self._saved.get(key)):
+        if self.handle and (saved := self._saved.get(key)):
             with suppress(cudnnException):
-                plan = load_for(build_graph(graph, self.target), b64decode(text))
-                if self._is_sound(graph, plan._config):
+                plan = load_for(build_graph(graph, self.target), text := b64decode(saved))
+                vetting = Vetting(graph, plan._config, self.target, self.options.check)
+                usable = self._suits(graph, plan._config) and not vetting.once_built(plan, text)
+                if usable and self._trusts(graph, plan.checked):
                     self._times[key] = float(self._saved.get(f"{key} ms") or 0)
-                    self.plans[key] = plan
+                    self.plans[key], self._made[key] = plan, text
                     return self._saved.get(f"{key} engine") or str(plan._config._name())
         return None
 
     def _offered(self, key: str, graph: Graph) -> str | None:
-        if key in self._saved and self._saved[key] is None:
+        if (key in self._saved and self._saved[key] is None) or not self._trusts(
+            graph, bool(self.handle)
+        ):
             return None
-        answer = ask(graph, self.target, self.options.excluded)
+        answer = ask(graph, self.target, self.options.excluded, self.options.check)
         self.faults[key] = answer.faults
         return None if answer.choice and underaligned(graph, answer.choice[0]) else answer.engine
 
     def _compiled(self, graph: Graph, timed: bool) -> list[Candidate]:
-        """Build a graph's first plan, or else those that are worth timing."""
-        built = build_graph(graph, self.target)
-        configs = (each for each in Screen(built) if self._is_sound(graph, each))
+        """Build and check a graph's first plan, or else those that are worth timing."""
+        search = Screen(build_graph(graph, self.target), check=self.options.check)
+        configs = (each for each in search if self._suits(graph, each))
         found: list[Candidate] = []
         if timed:
             assert self.handle is not None
@@ -113,14 +133,17 @@ class Parts:
                 None if self.options.tune else 4 * size + _SPARE_WORKSPACE, frozenset(), None, ""
             )
             contest = Contest([Candidate(each, []) for each in chosen], self.handle, limits)
-            contest.compile(lambda *_: None)
+            contest.compile(lambda *_: None, search.admits)
             found = [each for each in contest.candidates if not each.remark]
-            configs = (each for each in Screen(built) if self._is_sound(graph, each))
+            configs = (each for each in search if self._suits(graph, each))
         for config in () if found else configs:
             with suppress(cudnnException):
-                if has_room(self.target, (plan := plan_from(config)).getWorkspaceSize()):
-                    return [Candidate(config, [], plan=plan)]
-        return found
+                plan = plan_from(config)
+                if has_room(self.target, plan.getWorkspaceSize()) and search.admits(plan):
+                    found = [Candidate(config, [], plan=plan)]
+                    break
+        self.faults[digest(graph)] = () if found else search.faults
+        return [each for each in found if each.plan and self._trusts(graph, each.plan.checked)]
 
     def _ranked(self, graph: Graph, candidates: list[Candidate]) -> list[Candidate]:
         """Time some plans on zeros. Where the GPU has no room for that, they keep their order."""
@@ -153,23 +176,19 @@ class Parts:
             fields = [*pool.map(compiled, waiting.values())]
         for (key, (graph, timed)), field in zip(waiting.items(), fields, strict=True):
             ranked = self._ranked(graph, field) if timed and field else field
-            best = next((each for each in ranked if self._passes(each)), None)
+            best = next(iter(ranked), None)
             self.engines[key] = best.config._name() if best else None
             if best and best.plan:
                 self.plans[key], self._times[key] = best.plan, min(best.times, default=0.0)
         return all(self.engines[key] and not self._times[key] for key in waiting)
 
-    def _passes(self, candidate: Candidate) -> bool:
-        assert self.handle is not None and candidate.plan is not None
-        return not self.options.check or passes_check(candidate.plan, self.handle)
-
     def code(self, source: Source) -> bytes:
         """Return a kernel's machine code."""
         text = source.text()
-        if (key := sha256(text.encode()).hexdigest()) not in self._codes:
+        if (key := sha256(text.encode()).hexdigest()) not in self._made:
             saved = self._saved.get(key)
-            self._codes[key] = b64decode(saved) if saved else machine_code(text, self.target)
-        return self._codes[key]
+            self._made[key] = b64decode(saved) if saved else machine_code(text, self.target)
+        return self._made[key]
 
     def compile(self, sources: Iterable[Source]) -> None:
         """Compile kernels side by side."""
@@ -178,10 +197,10 @@ class Parts:
 
     def save(self) -> dict[str, str | None]:
         """Return all that was made or timed as text, and None for each graph that had no engine."""
-        made = dict(self._codes)
+        made = dict(self._made)
         for key, plan in self.plans.items():
             with suppress(cudnnException):  # an engine that cannot be saved is built again
-                made[key] = plan._cudnn_text()
+                made[key] = made.get(key) or plan._cudnn_text()
         refused = dict.fromkeys(key for key, engine in self.engines.items() if engine is None)
         times = {f"{key} ms": repr(time) for key, time in self._times.items() if time}
         names = {f"{key} engine": self.engines[key] for key in self.plans}  # which loading alters

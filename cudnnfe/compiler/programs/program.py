@@ -45,6 +45,7 @@ class Program:
     _steps: Steps  # whose slots are the places of those
     _shown: tuple[Step, ...]
     _reason: str  # the known faults that it avoids
+    _why_unchecked: str
     _notes: set[c.cudnnBackendNumericalNote_t]
     _saved: Callable[[], tuple[Any, ...]]  # what `__reduce__` returns
 
@@ -66,6 +67,11 @@ class Program:
     def getWorkspaceSize(self) -> int:
         """Return the bytes that the buffers between steps and the engines' scratch memory take."""
         return int(self._runnable.getWorkspaceSize())
+
+    @property
+    def checked(self) -> bool:
+        """Whether each of cuDNN's plans in it passed the check. If not, `print` says why."""
+        return not self._why_unchecked
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -92,7 +98,8 @@ class Program:
             places = ", ".join(map(str, step.operations))
             rows.append((str(number), f"{step.tag:.60}", step.engine, f"{places:.40}", why))
         more = [f"and {hidden} more steps"] if (hidden := len(self.steps[_STEPS_SHOWN:])) else []
-        head = [repr(self), *([fill(self._reason, 100)] if self._reason else [])]
+        unchecked = self._why_unchecked and f"Not checked: {self._why_unchecked}."
+        head = [repr(self), *(fill(each, 100) for each in (self._reason, unchecked) if each)]
         notes = (f"[{number}] {text}" for text, number in reasons.items())
         return "\n".join([*head, drawing.aligned(rows), *more, *notes])
 

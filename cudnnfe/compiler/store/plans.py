@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ...frontend.execution.plan import ExecutionPlan_v8
 from ...frontend.execution.plan_builder import load_for
-from ...frontend.execution.vetting import engine_faults
+from ...frontend.execution.vetting import Vetting
 from ...frontend.operations.graph import OperationGraph_v8
 from ...frontend.sketch import Sketch
 from ...model.abi.errors import BadParamError, cudnnException, throwing
@@ -114,11 +114,12 @@ class PlanStore:
         label: str = "",
         *,
         allow_known_faults: bool = False,
+        check: bool | None = None,
     ) -> ExecutionPlan_v8 | None:
         """Return the plan for a graph on a GPU, by default the graph's, or None.
 
-        An entry that is damaged, is only there for another cuDNN, or has an engine with a known
-        fault gives a warning and None.
+        An entry that is damaged, is only there for another cuDNN, or is wrong gives a warning
+        and None. The options are `build_plan`'s.
         """
         graph = aimed_at(graph, target, "load")
         # In format 1, a scripted operation's ports may also be in the order that they were set.
@@ -131,10 +132,9 @@ class PlanStore:
         except cudnnException as error:
             self._miss(tag, f"is stale: {error}")
             return None
-        engine = plan._config._choice()[0]
-        faults = {} if allow_known_faults else engine_faults(graph._plain, engine, graph._target)
-        for fault in (each for each, sure in faults.items() if sure):
-            self._miss(tag, f"is passed over: {fault}")
+        vetting = Vetting(graph._plain, plan._config, graph._target, check, allow_known_faults)
+        if objection := vetting.once_built(plan, found.data):
+            self._miss(tag, f"is passed over, as it {objection}")
             return None
         plan.setExecutionTime(found.milliseconds)
         return plan

@@ -22,7 +22,6 @@ from ...runtime.gpu.cuda import pause
 from ...runtime.gpu.driver import DeviceMemory
 from ..planning.faults import Screen
 from ..planning.notes import VARIES, Note
-from ..planning.plans import passes_check
 from ..planning.search import aimed_at, plan_from
 from ..planning.threads import compiling_pool
 from ..store.plans import PlanStore
@@ -33,6 +32,7 @@ if TYPE_CHECKING:  # NumPy is imported only once there is something to time
     from numpy.typing import ArrayLike
 
 
+Admits = Callable[[ExecutionPlan_v8], bool]
 _COMPILING_SHARE = 0.7  # of a time budget; timing gets the rest
 _BURST_MILLISECONDS, _MAX_BURST = 0.5, 32  # runs are timed in bursts, which hide the events' cost
 _LAUNCH_MICROSECONDS = 40  # ample for one run on a slow host
@@ -53,20 +53,24 @@ class Contest:
         budget = inf if self.limits.time_budget is None else self.limits.time_budget
         return time.monotonic() - self.start > share * budget
 
-    def _build(self, candidate: Candidate) -> None:
+    def _build(self, candidate: Candidate, admits: Admits) -> None:
         if self._past(_COMPILING_SHARE) and any(each.plan for each in self._running()):
             candidate.remark = "not built: out of time"
             return
         try:
-            candidate.admit(plan_from(candidate.config), self.limits)
+            plan = plan_from(candidate.config)
         except cudnnException as error:
             candidate.remark = f"did not build: {error.status.name}"
+            return
+        candidate.admit(plan, self.limits)
+        if not candidate.remark and not admits(plan):
+            candidate.remark = "wrong results"
 
-    def compile(self, advance: Advance) -> None:
-        """Build the plans in threads. cuDNN compiles without the GIL."""
+    def compile(self, advance: Advance, admits: Admits = bool) -> None:
+        """Build the plans in threads, and check each before this process runs it."""
         waiting = self._running()
         with compiling_pool() as pool:
-            futures = [pool.submit(self._build, candidate) for candidate in waiting]
+            futures = [pool.submit(self._build, candidate, admits) for candidate in waiting]
             for done, future in enumerate(as_completed(futures), 1):
                 future.result()
                 advance("compiling", done, len(waiting))
@@ -113,13 +117,6 @@ class Contest:
                     self._sample(candidate, values, measure)
         return sorted(self._running(), key=lambda each: median(each.times))
 
-    def is_right(self, candidate: Candidate, inputs: Mapping[Any, ArrayLike] | None) -> bool:
-        """Hold a candidate's results to the NumPy reference."""
-        assert candidate.plan is not None
-        if not passes_check(candidate.plan, self.handle, inputs):
-            candidate.remark = "wrong results"
-        return not candidate.remark
-
 
 def _repeat(run: Callable[[], object], count: int) -> None:
     for _ in range(count):
@@ -138,7 +135,7 @@ def autotune(
     deterministic: bool = False,
     exclude_notes: Iterable[Note] = (),
     time_budget: float | None = None,
-    check: bool = False,
+    check: bool | None = None,
     inputs: Mapping[Any, ArrayLike] | None = None,
     progress: bool | None = None,
     table: bool = False,
@@ -152,7 +149,7 @@ def autotune(
     deterministic: leave out engines whose results vary from run to run.
     exclude_notes: leave out engines with any of these numerical or behaviour notes.
     time_budget: seconds, after which no more is started once one plan works.
-    check: pass over a winner that disagrees with the NumPy reference.
+    check: as for `build_plan`. Each plan is checked before it is timed.
     inputs: contents for tensors that random ones will not do for, by tensor or uid.
     progress: show a bar. By default, only when standard error is a terminal.
     table: print every candidate's time, or why it was left out.
@@ -168,7 +165,9 @@ def autotune(
         graph, given, max_workspace, deterministic, exclude_notes, time_budget, check
     )
     if store is not None:
-        stored = store.load(graph, handle, limits.label, allow_known_faults=allow_known_faults)
+        stored = store.load(
+            graph, handle, limits.label, allow_known_faults=allow_known_faults, check=check
+        )
         if stored and limits.excluded.isdisjoint(note.name for note in stored.getAllNumericNotes()):
             if table:
                 print(f"{stored.getTag()} comes from {store.path}: nothing was timed")
@@ -176,27 +175,28 @@ def autotune(
 
     from ..checking.trial import Trial
 
-    search = Screen(graph, allow_known_faults, given)
+    search = Screen(graph, allow_known_faults, given, check)
     candidates = [Candidate.of(each, limits) for each in search]
     if not candidates:
         raise search.failure()
     contest, trial = Contest(candidates, handle, limits), Trial(graph, handle, inputs)
     with progress_bar(progress) as advance:
-        contest.compile(advance)
+        contest.compile(advance, partial(search.admits, inputs=inputs))
         ranked = contest.race(trial.values, advance)
-    if not check:
-        ranked.sort(key=lambda each: search.is_doubtful(each.config))
-    winner = next((each for each in ranked if not check or contest.is_right(each, inputs)), None)
+    winner = next(iter(ranked), None)
     if table:
         print_table(candidates, winner)
         for objection in search.objections():
             print(objection)
     if winner is None or winner.plan is None:
+        if search.blocked:
+            raise search.failure()
         remarks = sorted({each.remark for each in candidates})
         if VARIES in limits.excluded and (why := why_varying(graph._plain)):
             remarks = [why]
         raise NotSupportedError(f"no candidate for {graph.getTag()} is left: {'; '.join(remarks)}")
     winner.plan.setExecutionTime(median(winner.times))
+    plan = search.chosen(winner.plan)
     if store is not None:
-        store._keep(winner.plan, limits.label)
-    return winner.plan if check else search.chosen(winner.plan)
+        store._keep(plan, limits.label)
+    return plan

@@ -30,7 +30,7 @@ class Limits:
         deterministic: bool,
         exclude_notes: Iterable[Note],
         time_budget: float | None,
-        check: bool,
+        check: bool | None,
     ) -> "Limits":
         """Check `autotune`'s options."""
         if max_workspace is not None and (max_workspace := index(max_workspace)) < 0:

@@ -14,6 +14,7 @@ from .signature cimport Arguments
 cdef class ExecutionPlan_v8(Runnable):
     cdef readonly EngineConfig_v8 _config
     cdef readonly OperationGraph_v8 _graph  # None if loaded from JSON alone
+    cdef public object _verdict
     cdef object _target
     cdef BackendDescriptor _kernel_cache
     cdef bytes _text  # the JSON to load, until it is loaded

@@ -21,10 +21,20 @@ class ExecutionPlan_v8(Runnable):
 
     _config: Final[EngineConfig_v8]
     _graph: Final[OperationGraph_v8]
+    _verdict: object
 
-    def _vet_loaded(self, text: str | bytes) -> None:
-        """Let a stored plan open whatever its engine, and keep one with a fault from running."""
+    def _vet_loaded(self, text: bytes) -> None:
+        """Let a stored plan open whatever its engine, and keep one that is wrong from running."""
 
+    @property
+    def checked(self) -> bool:
+        """Whether it was seen to be right on this GPU and cuDNN. If not, `print` says why."""
+
+    @property
+    def _why_unchecked(self) -> str: ...
+    @property
+    def _shares_kernels(self) -> bool: ...
+    def __str__(self) -> str: ...
     def bind(self, handle: Handle, values: Any, /, workspace: Any | None = None) -> BoundRun:
         """Check arguments as `execute` does, once, and return a run to call as often as wanted."""
 

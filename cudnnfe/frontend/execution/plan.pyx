@@ -27,6 +27,7 @@ from ...model.abi.enums import (
     cudnnBackendBehaviorNote_t, cudnnBackendNumericalNote_t, cudnnStatus_t
 )
 from ...model.abi.errors import BadParamError, NotSupportedError, cudnnException
+from ...runtime.checking import RIGHT, UNJUDGED, Verdict
 from ...runtime.gpu import retention
 from ...runtime.native.scripted import Scripted
 from . import dry_runs
@@ -34,6 +35,7 @@ from .bound import BoundRun
 from .parameters import completed, parameters_of
 
 cdef object SUCCESS = cudnnStatus_t.CUDNN_STATUS_SUCCESS
+cdef object NO_GRAPH = Verdict(UNJUDGED, "its graph is not known")
 
 
 @cython.final
@@ -42,7 +44,7 @@ cdef class ExecutionPlan_v8(Runnable):
     """A graph with its engine chosen and its kernels compiled."""
 
     def __cinit__(self):
-        self._tag, self._retention = "", UNSET
+        self._tag, self._retention, self._verdict = "", UNSET, NO_GRAPH
         self._numerical_notes, self._behavior_notes = [], []
 
     def __dealloc__(self):
@@ -121,18 +123,37 @@ cdef class ExecutionPlan_v8(Runnable):
         self._retained = wanted and compiled
         return 0
 
-    def _vet_loaded(self, text: str | bytes) -> None:
-        """Let a stored plan open whatever its engine, and keep one with a fault from running."""
+    def _vet_loaded(self, bytes text) -> None:
+        """Let a stored plan open whatever its engine, and keep one that is wrong from running."""
         from ...model.files.cudnn_json import graph_of_plan
-        from .vetting import vet
+        from .vetting import Vetting
 
         graph = graph_of_plan(text) if self._graph is None else self._graph._plain
         if graph is not None:
             self._numerical_notes = self._config._numerical_notes(graph)
+            vetting = Vetting(graph, self._config, self._made_for)
             try:
-                vet(graph, self._config, self._made_for)
+                vetting.refuse(vetting.once_built(self, text))
+                vetting.warn_of_doubt()
             except NotSupportedError as error:
                 self._refusal = error.args[0]
+
+    @property
+    def checked(self) -> bool:
+        """Whether it was seen to be right on this GPU and cuDNN. If not, `print` says why."""
+        return self._verdict.verdict == RIGHT
+
+    @property
+    def _why_unchecked(self) -> str:
+        return "" if self.checked else self._verdict.detail
+
+    @property
+    def _shares_kernels(self) -> bool:
+        return self._kernel_cache is not None
+
+    def __str__(self) -> str:
+        is_plain = self.checked or not self._ready
+        return repr(self) if is_plain else f"{self!r}\nNot checked: {self._why_unchecked}."
 
     def bind(self, handle: Handle, values: Any, /, workspace: Any = None) -> BoundRun:
         """Check arguments as `execute` does, once, and return a run to call as often as wanted."""
@@ -273,13 +294,14 @@ def _unpickle(
     from .plan_text import open_plan
 
     cdef ExecutionPlan_v8 plan = ExecutionPlan_v8.__new__(ExecutionPlan_v8)
-    plan._text, parameters = open_plan(text)
+    own, parameters = open_plan(text)
+    plan._text = own
     plan._target = Handle()._native if device is None else read_target(device, "a pickled plan")
     plan._graph = None if graph is None else graph._for(plan._target)
     plan._signature = Signature(parameters, {})
     plan._create(c.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
     plan._tag, plan._milliseconds = tag, milliseconds
-    plan._vet_loaded(text)
+    plan._vet_loaded(own)
     return plan
 
 

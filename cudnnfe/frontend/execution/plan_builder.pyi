@@ -37,14 +37,15 @@ class ExecutionPlanBuilder_v8(Builder):
     def build(self) -> ExecutionPlan_v8:
         """Finalize the plan in cuDNN, which may compile kernels. Other threads run meanwhile.
 
-        An engine with a known fault on this graph gives NotSupportedError, but for `unchecked`.
+        A plan for a handle is then checked on its GPU. One that is wrong there, or that has a
+        known fault, gives NotSupportedError, but for `unchecked`.
         """
 
     def loadFromJson(self, text: str | bytes, /) -> ExecutionPlan_v8:
         """Load what `getJsonRepresentation` gave with this cuDNN version, here or in C++.
 
         The text holds GPU code: trust it as you would a program.
-        A plan with a known fault loads, and but for `unchecked` then refuses to run.
+        A plan that is wrong loads, and but for `unchecked` then refuses to run.
         """
 
 def load_for(graph: OperationGraph_v8, text: bytes, /) -> ExecutionPlan_v8:

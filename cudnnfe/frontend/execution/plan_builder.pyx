@@ -89,7 +89,8 @@ cdef class ExecutionPlanBuilder_v8(Builder):
     def build(self) -> ExecutionPlan_v8:
         """Finalize the plan in cuDNN, which may compile kernels. Other threads run meanwhile.
 
-        An engine with a known fault on this graph gives NotSupportedError, but for `unchecked`.
+        A plan for a handle is then checked on its GPU. One that is wrong there, or that has a
+        known fault, gives NotSupportedError, but for `unchecked`.
         """
         cdef ExecutionPlan_v8 plan = self._start()
         plan._config, plan._kernel_cache = self.config, self.kernel_cache
@@ -97,36 +98,40 @@ cdef class ExecutionPlanBuilder_v8(Builder):
             plan._graph = self.config._graph
             if type(plan._target) is not NativeHandle:
                 plan._target = plan._graph._target
-        if self.config is not None and self._failure is None and not self._lenient:
-            from .vetting import vet
+        if self.config is None or self._failure is not None or self._lenient:
+            return self._finish(plan, c.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+        from .vetting import Vetting
 
-            try:
-                plan._graph._warned |= vet(
-                    plan._graph._plain, self.config, plan._made_for, warns=not plan._graph._warned
-                )
-            except cudnnException as error:
-                plan._fail(error)
-                return plan
-        return self._finish(plan, c.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+        try:
+            vetting = Vetting(plan._graph._plain, self.config, plan._made_for)
+            vetting.refuse(vetting.before_building())
+            self._finish(plan, c.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+            if plan._ready:
+                vetting.refuse(vetting.once_built(plan))
+                plan._graph._warned = plan._graph._warned or vetting.warn_of_doubt()
+        except cudnnException as error:
+            plan = self._start()
+            plan._fail(error)
+        return plan
 
     def loadFromJson(self, text: str | bytes, /) -> ExecutionPlan_v8:
         """Load what `getJsonRepresentation` gave with this cuDNN version, here or in C++.
 
         The text holds GPU code: trust it as you would a program.
-        A plan with a known fault loads, and but for `unchecked` then refuses to run.
+        A plan that is wrong loads, and but for `unchecked` then refuses to run.
         """
         from .plan_text import open_plan
 
         cdef ExecutionPlan_v8 plan = self._start()
         try:
-            plan._text, parameters = open_plan(text)
+            own, parameters = open_plan(text)
         except cudnnException as error:
             plan._fail(error)
             return plan
-        plan._signature = Signature(parameters, {})
+        plan._text, plan._signature = own, Signature(parameters, {})
         self._finish(plan, c.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
         if plan._ready:
-            plan._vet_loaded(text)
+            plan._vet_loaded(own)
         return plan
 
 

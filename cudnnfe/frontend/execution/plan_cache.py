@@ -8,7 +8,7 @@ from ...runtime.checking import is_checking
 from ...runtime.native.builder import log
 from ..operations.graph import OperationGraph_v8
 from .plan import ExecutionPlan_v8
-from .vetting import config_faults
+from .vetting import Vetting
 
 _key = OperationGraph_v8._identity
 
@@ -40,20 +40,21 @@ class ExecutionPlanCache_v1:
         plan._attributes()  # raises if it was not built
         if plan._graph is not None and _key(plan._graph) != _key(graph):
             raise BadParamError(f"the plan {plan.getTag()} was built for a different graph")
-        self.get_plan_from_cache(graph)  # which drops one that has a known fault
+        self.get_plan_from_cache(graph)  # which drops one that is wrong
         self._plans.setdefault(_key(graph), plan)
         log(f"{self.name} has a plan for {graph.getTag()}")
 
     def get_plan_from_cache(self, graph: OperationGraph_v8, /) -> ExecutionPlan_v8 | None:
         """Return the plan of a graph with the same operations and tensors, or None.
 
-        Outside `unchecked`, a plan with a known fault is dropped.
+        Outside `unchecked`, a plan that is wrong is dropped.
         """
         plan = self._plans.get(key := _key(graph))
         if plan is None or key in self._vetted or not is_checking():
             return plan
-        if any(config_faults(graph._plain, plan._config, plan._made_for).values()):
-            log(f"{self.name} dropped {plan.getTag()}, which has a known fault")
+        vetting = Vetting(graph._plain, plan._config, plan._made_for)
+        if objection := not plan.checked and vetting.once_built(plan):
+            log(f"{self.name} dropped {plan.getTag()}, which {objection}")
             self._plans.pop(key, None)
             return None
         self._vetted.add(key)

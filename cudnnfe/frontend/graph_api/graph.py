@@ -366,7 +366,10 @@ class Graph(Building):
         self._plans.run_at(self._plans.chosen)
         notes = [each._constant for each in self._plans.at(self._plans.chosen).numerical_notes]
         return SimpleNamespace(
-            execute=self.execute, getAllNumericNotes=lambda: notes, _graph=self._plain
+            execute=self.execute,
+            getAllNumericNotes=lambda: notes,
+            getWorkspaceSize=self.get_workspace_size,
+            _graph=self._plain,
         )
 
     @reporting()
@@ -450,8 +453,8 @@ class Graph(Building):
         self._start(saved.lowered, target)
         self._meaning, self._preferred, plans = saved.meaning, None, self._plans
         if saved.plan and (saved.cudnn == cudnnGetVersion() or must_load):
-            plan = load_for(plans.graph, open_plan(saved.plan)[0])
-            plan._vet_loaded(saved.plan)
+            plan = load_for(plans.graph, text := open_plan(saved.plan)[0])
+            plan._vet_loaded(text)
             plans.candidates, plans.chosen = [Candidate(plan._config)], 0
             plans.at(0).run = plans.run_of(plan)
             return

@@ -34,7 +34,7 @@ from ..execution import dry_runs
 from ..execution.kernel_cache import KernelCache
 from ..execution.plan import ExecutionPlan_v8
 from ..execution.plan_builder import ExecutionPlanBuilder_v8
-from ..execution.vetting import vet
+from ..execution.vetting import Vetting
 from ..operations.graph import OperationGraph_v8
 from ..scripting.reading import read_plain
 from .running import Run
@@ -235,7 +235,8 @@ class Plans:
         if why:
             raise failure(NO_PLAN, f"engine {candidate.choice[0]} is left out, as {why}")
         if candidate.config and not candidate.run:
-            vet(self.graph._plain, candidate.config, self.graph._target, warns=False)
+            vetting = Vetting(self.graph._plain, candidate.config, self.graph._target)
+            vetting.refuse(vetting.before_building())
 
     def _first(self, attempt: Callable[[int], None], every: bool = False) -> int:
         """Try the candidates in turn, and return the first for which something succeeds."""
@@ -254,7 +255,7 @@ class Plans:
         return good[0]
 
     def check_support(self) -> None:
-        """Raise unless a candidate passes the filters and has no known fault."""
+        """Raise unless a candidate passes the filters and is not known to be wrong."""
         self._first(lambda index: self._check(self.candidates[index]))
 
     def build_all(self, every: bool) -> None:

@@ -1,4 +1,4 @@
-"""Hold a scripted plan to the known faults, as the builder holds its own."""
+"""Hold a scripted plan to the check and the known faults, as the builder holds its own."""
 
 from typing import Any
 
@@ -14,12 +14,13 @@ def _gpu_of(plan: Any) -> Any:
 
 
 def vet_scripted(plan: Any) -> None:
-    """Raise if a Descriptor that cuDNN has just finalized is a plan with a known fault."""
+    """Raise if a Descriptor that cuDNN has just finalized is a plan that is wrong."""
     from ...model.files.cudnn_json import graph_of_plan
-    from ..execution.vetting import vet
+    from ..execution.vetting import Vetting
 
-    config = plan_over(plan._native, [], {})._config
-    if (graph := graph_of(plan)) is not None:
-        vet(graph._plain, config, _gpu_of(plan))
-    elif JSON in plan._values and (plain := graph_of_plan(plan._values[JSON][0])):
-        vet(plain, config, _gpu_of(plan))
+    built, graph = plan_over(plan._native, [], {}), graph_of(plan)
+    text = plan._values[JSON][0] if graph is None and JSON in plan._values else None
+    if plain := graph_of_plan(text) if text else graph and graph._plain:
+        vetting = Vetting(plain, built._config, _gpu_of(plan))
+        vetting.refuse(vetting.once_built(built))
+        vetting.warn_of_doubt()

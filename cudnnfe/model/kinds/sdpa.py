@@ -62,6 +62,12 @@ class Attention(Node):
         counts = (x.dims[2] * (t.size // t.dims[0] if t else 1) for x, t in tables)
         return int(min(counts))
 
+    @property
+    def scores(self) -> int:
+        """How many there are: one for each query and key."""
+        batch, heads, queries = self.q.dims[:3]
+        return batch * heads * queries * self.keys
+
     def result_type(self, port: str) -> c.cudnnDataType_t:
         """Keep statistics in the compute type."""
         return self.compute_type if port.startswith(("stats", "amax")) else self.q.stored_type

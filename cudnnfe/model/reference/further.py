@@ -1,18 +1,20 @@
 """Further inputs, for a graph in which the usual ones leave errors unseen."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from sys import float_info
 
 import numpy as np
 
 from ..abi.dtypes import is_whole
+from ..attention.pattern import attention_in
 from ..kinds.pointwise import Pointwise
-from ..node import Move, Node, Product
+from ..kinds.sdpa import AttentionBackward
+from ..node import Graph, Move, Node, Product
 from ..numeric import Array, Values
 from ..tensor import Tensor
 from .evaluation import Schedule, computed
-from .inputs import complete
+from .inputs import complete, patterns, usual
 from .roundoff import finite_size
 
 # What is done, in turn, to the normal numbers that are no weights. Whole ones may be equal.
@@ -23,6 +25,7 @@ _CHANGES: tuple[Callable[[Array], Array], ...] = (
     lambda x: x * 16,
     lambda x: x * 256,
 )
+_FROM_SHAPES = 0, 3, 1  # the turns that a large graph takes: plain, larger and smaller
 
 
 def _walked(schedule: Schedule, inputs: Mapping[int, Array]) -> Iterator[tuple[Node, Values]]:
@@ -38,42 +41,88 @@ def _walked(schedule: Schedule, inputs: Mapping[int, Array]) -> Iterator[tuple[N
             del known[uid]
 
 
-def _weights(schedule: Schedule, inputs: dict[int, Array], free: set[int]) -> dict[int, float]:
-    """Choose a power of 2 for one free input of each product, so that its result is about 1."""
-    factors, origins = dict[int, float](), {uid: uid for uid in free}  # of the inputs' copies
-    for node, values in _walked(schedule, inputs):
+def _weights(schedule: Schedule, given: Collection[int]) -> dict[int, tuple[Product, str]]:
+    """Find one input of each product that may be scaled, by uid. It may be copied on its way."""
+    tensors, found = schedule.tensors, dict[int, tuple[Product, str]]()
+    reals = (uid for uid in schedule.sources if not is_whole(tensors[uid].dtype))
+    origins = {uid: uid for uid in reals if uid not in given and tensors[uid].size > 1}
+    for node in schedule.nodes:
         copies = isinstance(node, Move) or (isinstance(node, Pointwise) and node.mode == "IDENTITY")
         if copies and node.source.uid in origins:
             origins |= {tensor.uid: origins[node.source.uid] for tensor in node.writes.values()}
-        if not isinstance(node, Product):
-            continue
-        sources = {port: origins.get(node.reads[port].uid, -1) for port in node.FACTORS}
-        for port, uid in sources.items():
-            values[port] = values[port] * factors.get(uid, 1)
-        ports = [port for port, uid in sources.items() if uid in free and uid not in factors]
-        if ports and (size := np.sqrt(np.square(finite_size(node.product(values))).mean())):
-            factors[sources[ports[-1]]] = factor = 2.0 ** -np.rint(np.log2(size))
-            values[ports[-1]] = values[ports[-1]] * factor
+        if isinstance(node, Product):
+            for port in reversed(node.FACTORS):
+                if (uid := origins.get(node.reads[port].uid)) is not None and uid not in found:
+                    found[uid] = node, port
+                    break
+    return found
+
+
+def _towards_one(size: float) -> float:
+    return float(2.0 ** -np.rint(np.log2(size))) if size else 1
+
+
+def _measured_factors(
+    schedule: Schedule, given: Collection[int], inputs: dict[int, Array]
+) -> dict[int, float]:
+    """Choose a power of 2 for each weight, so that its product's result is about 1."""
+    weights = {node: (uid, port) for uid, (node, port) in _weights(schedule, given).items()}
+    factors = dict[int, float]()
+    for node, values in _walked(schedule, inputs):
+        if isinstance(node, Product) and node in weights:
+            (uid, port), squares = weights[node], np.square(finite_size(node.product(values)))
+            factors[uid] = _towards_one(np.sqrt(squares.mean()))
+            values[port] = values[port] * factors[uid]
     return factors
+
+
+def _changed(
+    seed: int, turn: int, factors: Mapping[int, float], tensor: Tensor, size: int
+) -> Array:
+    if is_whole(tensor.dtype):  # which may be a length, and must not mask all
+        return np.random.default_rng([seed, tensor.uid]).integers(1, 5, size)
+    values = np.random.default_rng([seed, tensor.uid, turn + 1]).standard_normal(size)
+    return values * factors[tensor.uid] if tensor.uid in factors else _CHANGES[turn](values)
 
 
 def further_inputs(
     schedule: Schedule, given: dict[int, Array], seed: int
 ) -> Iterator[dict[int, Array]]:
     """Yield inputs whose weights keep each product near 1, and then smaller and larger ones."""
-    factors, reals = dict[int, float](), set[int]()
+    with np.errstate(all="ignore"):
+        first = complete(schedule, given, seed, partial(_changed, seed, 0, {}))
+        factors = _measured_factors(schedule, given, first)
+    for turn in range(len(_CHANGES)):
+        yield complete(schedule, given, seed, partial(_changed, seed, turn, factors))
+
+
+def patterns_in_range(
+    schedule: Schedule, given: dict[int, Array], seed: int
+) -> Iterator[dict[int, Array]]:
+    """Do that from the shapes alone, for a graph that NumPy would be slow over.
+
+    Attention has a scale of its own. Its backward gets statistics by which the weights add up to 1.
+    """
+    graph = Graph(tuple(schedule.nodes))
+    wiring, weights = attention_in(graph), _weights(schedule, given).items()
+    factors = {uid: _towards_one(node.terms**0.5) for uid, (node, _) in weights if not wiring}
+    keys = {node.stats.uid: node.keys for node in graph.every(AttentionBackward)}
+    if wiring and wiring.is_backward and wiring.shift:
+        keys[wiring.shift.b.uid] = wiring.shift.x.dims[-1]
 
     def plain(turn: int, tensor: Tensor, size: int) -> Array:
-        if is_whole(tensor.dtype):  # which may be a length, and must not mask all
-            return np.random.default_rng([seed, tensor.uid]).integers(1, 5, size)
-        reals.add(tensor.uid)
-        values = np.random.default_rng([seed, tensor.uid, turn + 1]).standard_normal(size)
-        return values * factors[tensor.uid] if tensor.uid in factors else _CHANGES[turn](values)
+        if is_whole(tensor.dtype) and not turn:
+            return usual(np.random.default_rng([seed, tensor.uid]), tensor, size)
+        values = _changed(seed, turn, factors | dict.fromkeys(keys, 0.25), tensor, size)
+        return values + np.log(keys[tensor.uid]) if tensor.uid in keys else values
 
-    with np.errstate(all="ignore"):
-        factors |= _weights(schedule, complete(schedule, given, seed, partial(plain, 0)), reals)
-    for turn in range(len(_CHANGES)):
-        yield complete(schedule, given, seed, partial(plain, turn))
+    for turn in _FROM_SHAPES:
+        yield given | patterns(schedule, given, seed, partial(plain, turn))
+
+
+def has_clips(schedule: Schedule) -> bool:
+    """Tell whether numbers near 1 may all lie on one side of a clip."""
+    return any(_clips(node) for node in schedule.nodes if isinstance(node, Pointwise))
 
 
 def _clips(node: Pointwise) -> list[float]:

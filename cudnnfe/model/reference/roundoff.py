@@ -30,29 +30,33 @@ _NARROWING_NOTES = {
 _TRANSFORM_NOTES = {c.CUDNN_NUMERICAL_NOTE_WINOGRAD, c.CUDNN_NUMERICAL_NOTE_FFT}
 
 
+def _holds_everywhere(truths: Array) -> bool:
+    """Say no for a traced array, whose values are not known."""
+    return isinstance(truths, np.ndarray) and bool(truths.all())
+
+
 def finite_size(values: Array) -> Array:
     """Return magnitudes, with 0 for what is not finite."""
-    size = np.asarray(abs(values))
-    finite = np.isfinite(size)
-    return size if finite.all() else np.where(finite, size, 0)
+    size = abs(values)
+    return size if _holds_everywhere(finite := size < np.inf) else np.where(finite, size, 0)
 
 
 def change(moved: Array, value: Array) -> Array:
     """Return |moved - value|. It is infinite where only one of them is NaN."""
-    distance = np.asarray(abs(moved - value))
-    if not (undefined := np.isnan(distance)).any():
+    distance = abs(moved - value)
+    if _holds_everywhere(defined := distance == distance):
         return distance
     same = (moved == value) | np.isnan(moved) & np.isnan(value)
-    return np.where(same, 0, np.where(undefined, np.inf, distance))
+    return np.where(same, 0, np.where(defined, distance, np.inf))
 
 
 def half_step(size: Array, data_type: c.cudnnDataType_t) -> Array:
     """Return the most that rounding to a type moves a value of up to this size."""
     if is_whole(data_type):
         return 0.5
-    normal = float(limits(data_type).smallest_normal)
-    exponent = np.maximum(size, normal).view(np.uint64) & np.uint64(0x7FF << 52)
-    return np.maximum(exponent.view(np.float64) * unit_roundoff(data_type), np.spacing(0.0))
+    size = np.maximum(size, float(limits(data_type).smallest_normal))
+    step = np.ldexp(unit_roundoff(data_type) / 2, np.frexp(size)[1])
+    return np.where(size < np.inf, np.maximum(step, np.spacing(0.0)), np.inf)
 
 
 def at_least_neighbours(squares: Array) -> Array:
@@ -94,7 +98,7 @@ def _moves_an_index(node: Pointwise, values: Values) -> bool:
 def pointwise_output(node: Pointwise, values: Values, result: Array) -> Array:
     """Return the absolute error that a pointwise function adds."""
     mode, compute = node.mode, node.compute_type
-    if mode.startswith(_EXACT) or is_whole(compute):
+    if mode.startswith((*_EXACT, "GEN_INDEX")) or is_whole(compute):
         return 0
     size = finite_size(result)
     flushed = _flushed(size, compute)
@@ -168,3 +172,10 @@ def sum_input(node: Node, port: str, notes: Collection[int]) -> float:
     return more + unit_roundoff(own if double else c.CUDNN_DATA_FLOAT) * (
         8 + sqrt(largest / smallest)
     )
+
+
+def input_error(node: Node, port: str, notes: Collection[int]) -> float:
+    """Return the relative error in an input of any operation."""
+    if isinstance(node, Pointwise):
+        return pointwise_input(node, port)
+    return sum_input(node, port, notes)

@@ -22,10 +22,9 @@ from .roundoff import (
     change,
     finite_size,
     half_step,
+    input_error,
     multiplied_in,
-    pointwise_input,
     pointwise_output,
-    sum_input,
 )
 
 Place = tuple[Node, str]  # an operation, and the port of a result
@@ -60,11 +59,7 @@ class _Run:
 
     def _operand(self, node: Node, port: str, values: Values) -> tuple[Array, Array]:
         """Give an input, and the bound of the error that stands for the operation's arithmetic."""
-        x = values[port]
-        if isinstance(node, Pointwise):
-            relative = pointwise_input(node, port)
-        else:
-            relative = sum_input(node, port, self.notes)
+        x, relative = values[port], input_error(node, port, self.notes)
         narrowest = multiplied_in(node, port) if isinstance(node, Product) else None
         if narrowest is not None and self.errors.rounds:
             x, relative = rounded(x, narrowest), relative - unit_roundoff(narrowest)

@@ -1,6 +1,6 @@
 """The known faults of cuDNN, a file for each family of operations."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -9,9 +9,9 @@ from ...model.checks import mistakes
 from ...model.node import Graph, Node
 from ...model.numeric import Array, stored
 from ...model.queries import OncePerGraph
-from ..fault import CATALOGUE, KnownFault, Suspect
+from ..fault import CATALOGUE, KnownFault, Revealing, Suspect
 
-__all__ = ["CATALOGUE", "catalogue_matches", "with_revealing"]
+__all__ = ["CATALOGUE", "catalogue_matches", "revealers", "with_revealing"]
 
 for _module in iter_modules(__path__):
     import_module(f".{_module.name}", __name__)
@@ -34,12 +34,17 @@ def catalogue_matches(graph: Graph) -> list[KnownFault]:
     return _matching(Suspect(graph)) if _is_valid(graph) else []
 
 
+def revealers(graph: Graph) -> list[Revealing]:
+    """List what gives the inputs on which a graph's faults show, where seeded ones hide them."""
+    return [*dict.fromkeys(x._shown_by for x in catalogue_matches(graph) if x._shown_by)]
+
+
 def with_revealing(
-    graph: Graph, inputs: dict[int, Array], given: Collection[int]
+    graph: Graph, inputs: dict[int, Array], given: Collection[int], ways: Iterable[Revealing]
 ) -> dict[int, Array]:
-    """Change seeded inputs so that the faults that take certain values show. Some were `given`."""
-    for reveal in dict.fromkeys(entry._shown_by for entry in catalogue_matches(graph)):
-        if reveal and (changed := reveal(graph, inputs)).keys().isdisjoint(given):
+    """Change seeded inputs in those ways. Some were `given`, and stay."""
+    for reveal in ways:
+        if (changed := reveal(graph, inputs)).keys().isdisjoint(given):
             rounded = {uid: stored(x, graph.tensors[uid].dtype) for uid, x in changed.items()}
             inputs = inputs | rounded
     return inputs

@@ -24,7 +24,7 @@ def product_after_a_selection(graph: Suspect[Product]) -> bool:
     return len(graph.every(Product)) == 1 and has_own_input
 
 
-@fault(Product, 4, 7)
+@fault(Product, 4, 7, elusive=True)
 def product_after_a_function_that_zero_spoils(graph: Suspect[Product]) -> bool:
     """Functions before a matmul or a convolution also run on zeros that fill a tile, as in 0 / 0.
 

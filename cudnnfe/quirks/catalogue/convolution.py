@@ -148,7 +148,7 @@ def data_gradient_with_gaps_or_factors(graph: Suspect[Convolution]) -> bool:
     return _alone(graph) and (_has_gaps(graph) or is_scaled(graph.main))
 
 
-@fault(ConvolutionForward, 58)
+@fault(ConvolutionForward, 58, elusive=True)
 def unaligned_convolution_summed_in_16_bits(graph: Suspect[Convolution]) -> bool:
     """A 16-bit convolution of 1 by 1 whose rows are not aligned loses its last bits, with no note.
 
@@ -176,7 +176,7 @@ def data_gradient_with_uneven_padding(graph: Suspect[Convolution]) -> bool:
     return _unevenly_padded(graph)
 
 
-@fault(ConvolutionBackwardData, 2)
+@fault(ConvolutionBackwardData, 2, elusive=True)
 def data_gradient_summed_in_16_bits(graph: Suspect[Convolution]) -> bool:
     """A 16-bit data gradient is summed in its own type, whatever the compute type, with no note.
 
@@ -203,7 +203,7 @@ def filter_gradient_with_uneven_padding(graph: Suspect[Convolution]) -> bool:
     return _unevenly_padded(graph)
 
 
-@fault(ConvolutionBackwardFilter, 37, 47, 62)
+@fault(ConvolutionBackwardFilter, 37, 47, 62, elusive=True)
 def filter_gradient_summed_in_16_bits(graph: Suspect[Convolution]) -> bool:
     """A 16-bit filter gradient is summed in its own type, whatever the compute type, with no note.
 
@@ -212,7 +212,7 @@ def filter_gradient_summed_in_16_bits(graph: Suspect[Convolution]) -> bool:
     return _narrow_result(graph)
 
 
-@fault(ConvolutionBackwardFilter, 61)
+@fault(ConvolutionBackwardFilter, 61, elusive=True)
 def depthwise_filter_gradient_in_16_bits(graph: Suspect[Convolution]) -> bool:
     """A 16-bit depthwise filter gradient can be off by tens of its last place, with no note.
 
@@ -221,7 +221,7 @@ def depthwise_filter_gradient_in_16_bits(graph: Suspect[Convolution]) -> bool:
     return _narrow_result(graph)
 
 
-@fault(ConvolutionBackwardFilter, 17, tags=["ConvBwdFilter"])
+@fault(ConvolutionBackwardFilter, 17, tags=["ConvBwdFilter"], elusive=True)
 def filter_gradient_by_transform(graph: Suspect[Convolution]) -> bool:
     """A filter gradient loses digits as Winograd's does, with no note, and on thin images is wrong.
 

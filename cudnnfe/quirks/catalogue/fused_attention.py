@@ -26,7 +26,7 @@ _MASKED = -1e4  # a score from which down the weight is 0 anyway
 
 
 def _flash_fault(
-    *engines: int, shown_by: Revealing | None = None
+    *engines: int, shown_by: Revealing | None = None, elusive: bool = False
 ) -> Callable[[_Predicate], object]:
     """Do as `fault` does, for a predicate on flash attention, which is given the roles too."""
 
@@ -35,7 +35,7 @@ def _flash_fault(
         def of_attention(graph: Suspect[Matmul]) -> bool:
             return (roles := roles_in(graph)) is not None and applies(graph, roles)
 
-        return fault(Matmul, *engines, shown_by=shown_by)(of_attention)
+        return fault(Matmul, *engines, shown_by=shown_by, elusive=elusive)(of_attention)
 
     return enter
 
@@ -152,7 +152,7 @@ def fused_attention_with_spaced_lengths(graph: Suspect[Matmul], roles: Roles) ->
     return not all(is_gapless(t) for t in graph.operands(roles.on_scores) if is_whole(t.dtype))
 
 
-@_flash_fault()
+@_flash_fault(elusive=True)
 def fused_attention_with_another_diagonal(graph: Suspect[Matmul], roles: Roles) -> bool:
     """A causal mask that is moved by two numbers always ends at the bottom right.
 
@@ -196,7 +196,7 @@ def fused_attention_backward_with_one_row_of_bias(graph: Suspect[Matmul], roles:
     return roles.is_backward and any(t.dims[2] < roles.scores.dims[2] for t in biases)
 
 
-@_flash_fault()
+@_flash_fault(elusive=True)
 def fused_attention_with_a_finite_mask(graph: Suspect[Matmul], roles: Roles) -> bool:
     """Attention can take a masked weight for 0, whatever value the mask puts in.
 
@@ -229,7 +229,7 @@ def fused_attention_with_another_scale(graph: Suspect[Matmul], roles: Roles) -> 
     return any(node.b.by_value and node.y.uid not in capped for node in first)
 
 
-@_flash_fault()
+@_flash_fault(elusive=True)
 def fused_attention_backward_with_another_kept_fraction(
     graph: Suspect[Matmul], roles: Roles
 ) -> bool:

@@ -112,7 +112,7 @@ def convolution_with_an_odd_reduction(graph: Suspect[Convolution]) -> bool:
     return any("dw" in graph.main.ports or reduces_only_some(node, but=(1,)) for node in reductions)
 
 
-@fault(ConvolutionBackwardFilter, 2)
+@fault(ConvolutionBackwardFilter, 2, elusive=True)
 def fused_filter_gradient_of_tiny_images(graph: Suspect[ConvolutionBackwardFilter]) -> bool:
     """A fused filter gradient whose images are smaller than its filter can end the CUDA context.
 
@@ -122,7 +122,7 @@ def fused_filter_gradient_of_tiny_images(graph: Suspect[ConvolutionBackwardFilte
     return graph.fused and any(pixels < taps for pixels, taps in axes)
 
 
-@fault(ConvolutionBackwardFilter, 2)
+@fault(ConvolutionBackwardFilter, 2, elusive=True)
 def fused_filter_gradient_with_a_stray_stride(graph: Suspect[ConvolutionBackwardFilter]) -> bool:
     """A fused filter gradient uses the stride of an image's axis of 1, and can end the context.
 
@@ -179,7 +179,7 @@ def convolution_with_a_stored_sum(graph: Suspect[Convolution]) -> bool:
     return len(graph.outputs) > 1
 
 
-@fault(_WRITES_IMAGES, 1)
+@fault(_WRITES_IMAGES, 1, elusive=True)
 def convolution_with_an_extreme_of_channels(graph: Suspect[Convolution]) -> bool:
     """A minimum or a maximum over a convolution's channels also takes in zeros that fill a tile.
 

@@ -59,7 +59,7 @@ def matmul_with_a_shared_matrix(graph: Suspect[Matmul]) -> bool:
     return not graph.fused and graph.main.b.rank > 2 and graph.main.b.dims[0] < graph.main.a.dims[0]
 
 
-@fault(Matmul, 0)
+@fault(Matmul, 0, elusive=True)
 def thin_matmul_summed_in_16_bits(graph: Suspect[Matmul]) -> bool:
     """A thin matmul of over 512 terms, with unaligned rows, adds parts of its sums in 16 bits.
 
@@ -172,7 +172,7 @@ def matmul_with_a_large_batch(graph: Suspect[Matmul]) -> bool:
     return graph.one_matmul and prod(graph.main.c.dims[:-2]) > MAX_GRID
 
 
-@fault(Matmul, 4, 7)
+@fault(Matmul, 4, 7, elusive=True)
 def matmul_of_four_bit_integers(graph: Suspect[Matmul]) -> bool:
     """A matmul of UINT4, or of INT4 that a pointwise operation widens, hangs or ends the context.
 
@@ -212,7 +212,7 @@ def experts_with_spaced_offsets(graph: Suspect[Experts]) -> bool:
     return not all(map(is_gapless, indices))
 
 
-@fault(Experts, 7)
+@fault(Experts, 7, elusive=True)
 def experts_that_gather(graph: Suspect[Experts]) -> bool:
     """A mixture of experts in GATHER mode can end the CUDA context.
 

@@ -113,7 +113,7 @@ def norm_of_images_in_two_types(graph: Suspect[Norm]) -> bool:
     return not _by_rows(graph) and len({t.dtype for t in images if t and not t.virtual}) > 1
 
 
-@fault(NormBackward, 0)
+@fault(NormBackward, 0, elusive=True)
 def instance_norm_gradient_with_a_stray_stride(graph: Suspect[NormBackward]) -> bool:
     """An instance norm places dscale and dbias by their first stride, and can end the context.
 

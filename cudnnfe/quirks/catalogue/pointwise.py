@@ -59,7 +59,7 @@ def pointwise_with_permuted_axes(graph: Suspect[Node]) -> bool:
     return not all(map(_in_order, checked))
 
 
-@fault(_NO_PRODUCT, 1)
+@fault(_NO_PRODUCT, 1, elusive=True)
 def pointwise_into_fp8(graph: Suspect[Node]) -> bool:
     """A value too large for an FP8 result becomes NaN or infinite, where other engines saturate.
 

@@ -108,6 +108,11 @@ def device_count() -> int:
     return start()  # which says what is wrong with a broken driver
 
 
+def uuid_of(device: int) -> bytes:
+    """Return what identifies a GPU in every process."""
+    return bytes(call("cuDeviceGetUuid", device).bytes)
+
+
 def synchronize() -> None:
     """Wait for all the work in the current context."""
     with CAPTURE_LOCK:

@@ -60,7 +60,7 @@ def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None
 
 
 def _is_unchecked(row: "Row", options: argparse.Namespace) -> bool:
-    from ...compiler.checking.verdicts import UNJUDGED
+    from ...runtime.checking import UNJUDGED
 
     unjudged = row.run and options.verify and (not row.verdict or row.verdict.verdict == UNJUDGED)
     return bool(unjudged or (row.outlook and row.outlook.supported is None))

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from functools import partial
 from pathlib import Path
 
 from .options import Subparsers, add_progress_option, seconds
@@ -30,8 +31,9 @@ def add_parser(subparsers: Subparsers) -> None:
         dest="job",
         choices=("engines", "plan", "program", "kernels"),
         default="engines",
-        help="every engine (the default), build_plan's plan, or a program with plans or with none",
+        help="every engine (the default), the builder's plan, or a program with plans or with none",
     )
+    add("--no-catalogue", action="store_true", help="leave it to the check to stop wrong plans")
     add("--jobs", type=_count, default=min(16, len(os.sched_getaffinity(0))), help="processes")
     add("--shrink", type=seconds, default=20.0, metavar="SECONDS", help="for each new failure (20)")
     add("-o", "--output", type=Path, default="sweep", metavar="FOLDER", help="for reports (sweep)")
@@ -45,6 +47,7 @@ def _run(options: argparse.Namespace) -> int:
     from ...model.checks import mistakes
     from ...model.files.reader import read
     from ...runtime.gpu.cuda import device_count
+    from ..sweep.jobs import without_catalogue
     from ..sweep.running import JOBS, Sweep
 
     like = None if options.like is None else read(options.like)
@@ -56,7 +59,9 @@ def _run(options: argparse.Namespace) -> int:
         raise BadParamError(f"{options.output} is not empty: remove it, or name another with -o")
     options.output.mkdir(parents=True, exist_ok=True)
     seeds = range(options.seed, options.seed + options.count)
+    job = JOBS[options.job]
+    job = partial(without_catalogue, job) if options.no_catalogue else job
     with progress_bar(options.progress) as advance, Sweep(options.jobs or 1, advance) as sweep:
-        report = sweep.run(seeds, like, JOBS[options.job], options.shrink, options.output)
+        report = sweep.run(seeds, like, job, options.shrink, options.output)
     print(report)
     return int(report.has_news)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...compiler.checking.verdicts import BAD, RIGHT
 from ...compiler.planning import judging
 from ...model.abi.errors import cudnnException
+from ...runtime.checking import BAD, RIGHT
 from ...runtime.child import Child, Died
 from . import matrix_child
 from .cells import Cell, Outcome

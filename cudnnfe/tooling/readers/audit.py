@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from ...compiler.checking.verdicts import BAD, RIGHT, Verdict
 from ...model.abi.versions import format_version
 from ...model.node import Graph
 from ...quirks.catalogue import catalogue_matches
 from ...quirks.fault import KnownFault
+from ...runtime.checking import BAD, RIGHT, Verdict
 from .findings import Choice, Findings, Run
 
 _HOPPER = 90  # the compute capability on which the catalogue's faults were seen

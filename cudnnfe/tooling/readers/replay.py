@@ -5,27 +5,25 @@ from math import inf
 from statistics import median
 
 from ...compiler.checking.trial import Trial
-from ...compiler.checking.verdicts import BAD, CRASHED, FAILED, UNJUDGED, Verdict, verdict_on
+from ...compiler.checking.verdicts import verdict_on
 from ...compiler.planning.judging import child_on_our_cudnn, handle_on
 from ...compiler.planning.search import Search, plan_from
 from ...compiler.tuning.autotune import Contest
 from ...compiler.tuning.candidates import Candidate, Limits
 from ...frontend.engines.config import EngineConfig_v8, config_for
-from ...frontend.execution.device_array import DeviceArray
 from ...frontend.execution.vetting import engine_faults
 from ...frontend.operations.graph import OperationGraph_v8
 from ...model.abi import enums as c
 from ...model.abi.errors import NotSupportedError, cudnnException
-from ...model.attention.pattern import attention_in
 from ...model.files.writer import to_json
-from ...model.node import Graph
+from ...runtime.checking import BAD, CRASHED, FAILED, UNJUDGED, Verdict
 from ...runtime.child import Died
 from ...runtime.native.library import cudnnGetVersion
 from ...runtime.native.loader import VARIABLE
 from .audit import Row, Timing, release
 from .findings import Choice
 
-_PATIENCE = 600.0  # seconds for one graph: NumPy is slow on a large one
+_PATIENCE = 600.0  # seconds for one graph
 _TUNING_SECONDS, _ROUNDS = 20.0, 3
 # A program that has not accepted one of these is not sent to an engine that has it.
 _LIBERTIES = {
@@ -50,20 +48,12 @@ def config_like(graph: OperationGraph_v8, choice: Choice) -> EngineConfig_v8:
     return config
 
 
-def scratch_of(graph: Graph) -> list[int]:
-    """List the tensors of attention that the kernels fill as they please, such as dQ's sums."""
-    passed_on = (uid for uid in graph.written if graph.readers[uid]) if attention_in(graph) else ()
-    return [uid for uid in passed_on if not graph.tensors[uid].virtual]
-
-
 def _verify(text: str, choice: Choice) -> Iterator[Verdict]:
     """Yield the verdict. An error that is raised says nothing against the engine."""
     handle = handle_on(None)
     graph = OperationGraph_v8.from_json(text, handle)
     plan = plan_from(config_like(graph, choice))
-    workspace = DeviceArray(max(1, plan.getWorkspaceSize()), "uint8", device=handle.device)
-    scratch = dict.fromkeys(scratch_of(graph._plain), False)
-    yield verdict_on(plan, handle, workspace=workspace, where=scratch)
+    yield verdict_on(plan, handle)
 
 
 def ladder_of(graph: OperationGraph_v8, own: EngineConfig_v8) -> dict[Choice, EngineConfig_v8]:

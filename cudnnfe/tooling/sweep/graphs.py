@@ -27,7 +27,8 @@ _INT8, _INT32, _MAX_POOL = c.CUDNN_DATA_INT8, c.CUDNN_DATA_INT32, c.CUDNN_RESAMP
 _WIDTHS = (8, 8, 16, 16, 24, 32, 32, 40, 64, 72, 128)
 _SEQUENCE_FIRST = (0, 2, 1, 3)
 _ATTENTION_VERSION = 91900  # attention is written as for this cuDNN, whichever one is loaded
-_MOST_ELEMENTS = 1 << 21  # of a tensor, so that NumPy keeps up
+_MOST_ELEMENTS, _MOST_REAL_ELEMENTS = 1 << 21, 1 << 22  # of a tensor, so that NumPy keeps up
+_REAL_WIDTHS, _REAL_SHARE = (64, 96, 128, 256, 512, 768), 32
 _ACTIVATIONS = "relu relu tanh sigmoid elu gelu gelu_approx_tanh softplus swish".split()
 _UNARY = "identity neg abs ceil floor exp sin cos erf".split()
 _POSITIVE = "log sqrt rsqrt reciprocal".split()
@@ -41,8 +42,9 @@ _OPERATORS = [
 class _Draft:
     """One graph in the making. `rate` is how often each choice is an unusual one."""
 
-    def __init__(self, random: Random) -> None:
-        self.random, self.s, self.pick = random, Sketch(), random.choice
+    def __init__(self, random: Random, is_real: bool) -> None:
+        self.random, self.s, self.pick, self.is_real = random, Sketch(), random.choice, is_real
+        self.most = _MOST_REAL_ELEMENTS if is_real else _MOST_ELEMENTS
         self.rate = self.pick((0, 0.08, 0.15, 0.3))
         self.dtype = self.pick((_HALF, _HALF, _BFLOAT16, _FLOAT, _FLOAT))
         if self.odd(0.3):
@@ -55,13 +57,17 @@ class _Draft:
         return self.random.random() < probability
 
     def size(self) -> int:
+        if self.is_real:
+            return self.pick((7, 14, 28, 32, 56, 64, 197))
         if self.odd(0.06):
             return self.pick((1025, 4099, 65535, 65536, 70001))
         return self.pick((1, 1, 2, 2, 3, 4, 4, 5, 7, 8, 9, 12, 16, 17))
 
     def width(self) -> int:
         """Draw a size that engines like to be a multiple of 8."""
-        return self.size() if self.odd(1.5) else self.pick(_WIDTHS)
+        return (
+            self.size() if self.odd(1.5) else self.pick(_REAL_WIDTHS if self.is_real else _WIDTHS)
+        )
 
     def size_or_width(self) -> int:
         return self.pick((self.size, self.width))()
@@ -72,7 +78,7 @@ class _Draft:
     def input(
         self, dims: Sequence[int], order: Order = None, dtype: c.cudnnDataType_t | None = None
     ) -> Tensor:
-        if prod(dims) > _MOST_ELEMENTS:
+        if prod(dims) > self.most:
             raise BadParamError("too large")
         name, strides = f"in{len(self.s.tensors)}", packed_strides(dims, order)
         return self.s.input(name, dims, self.dtype if dtype is None else dtype, strides=strides)
@@ -182,6 +188,7 @@ def _convolution(d: _Draft, fused: bool = False) -> None:
     channels = d.width if fused else d.size_or_width
     groups, depth = (d.width(), 1) if depthwise else (groups, channels())
     filters = groups * (d.pick((1, 1, 2)) if depthwise else channels())
+    filters = groups if fused and d.chance(0.04) else filters
     dims, order = d.images(groups * depth, 0.95 if fused else 0.55)
     taps, geometry = d.window(dims, (1, 1, 2, 3, 3, 3, 5))
     geometry |= {"dilation": d.pick((1, 2)) if d.odd(2) else 1, "flip": d.odd(1.5)}
@@ -305,6 +312,7 @@ def _attention_with_options(d: _Draft) -> None:
     batch, groups, width = d.pick((1, 2, 3)), d.pick((1, 2)), d.pick((16, 32, 64, 72, 128))
     heads, order = groups * d.pick((1, 1, 3)), d.pick((None, _SEQUENCE_FIRST))
     queries, keys = d.pick((1, 17, 64, 128, 130)), d.pick((33, 64, 128, 200, 256))
+    queries, keys = (3 * queries, 3 * keys) if d.is_real else (queries, keys)
     causal = d.pick((False, TOP_LEFT, TOP_LEFT, BOTTOM_RIGHT))
     window, softcap = d.pick((None, None, 1, 40)), d.pick((None, None, 2.0))
     how = settings(None, causal, window, softcap, 0)
@@ -352,16 +360,19 @@ def example_of(kind: type[Node]) -> Sketch:
     return sketch
 
 
-def drawn(seed: int, like: Graph | None = None) -> Graph:
-    """Return the graph of a seed. With `like`, it is near that one."""
+def drawn(seed: int, like: Graph | None = None, real_sizes: bool = False) -> Graph:
+    """Return the graph of a seed. With `like`, it is near that one.
+
+    With `real_sizes`, one graph in 32 has the sizes of a model's layer.
+    """
     random = Random(seed)
     (family,) = random.choices(list(_FAMILIES), list(_FAMILIES.values()))
     if like is not None or family is None:
         return near(like or example_of(random.choice(list(KINDS.values())))._plain, random)
     while True:
         with suppress(BadParamError, NotSupportedError):  # such as a window larger than its image
-            family(draft := _Draft(random))
+            family(draft := _Draft(random, real_sizes and seed % _REAL_SHARE == 0))
             graph = varied(draft.s._plain, random, draft.rate)
             largest = max(tensor.size for tensor in graph.tensors.values())
-            if largest <= _MOST_ELEMENTS and not mistakes(graph):
+            if largest <= draft.most and not mistakes(graph):
                 return graph

@@ -4,34 +4,56 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from ...compiler.checking.trial import Trial
-from ...compiler.checking.verdicts import verdict_on
-from ...compiler.planning.judging import Outcome, handle_on, tried
-from ...compiler.planning.plans import build_plan
+from ...compiler.checking.verdicts import in_numpy, verdict_on
+from ...compiler.planning.judging import Job, Outcome, handle_on, tried
 from ...compiler.planning.search import Search, aimed_at, plan_from
 from ...compiler.programs.building import build_program
 from ...frontend.engines.config import config_for
+from ...frontend.execution.plan_builder import ExecutionPlanBuilder_v8
 from ...frontend.operations.graph import OperationGraph_v8
 from ...model.abi.errors import NotSupportedError, cudnnException
 from ...model.files.reader import parse_whole
+from ...quirks.catalogue import CATALOGUE
+from ...runtime.checking import CRASHED, FAILED
 from ..tracing.trace import trace
 
 
-def through_build_plan(
+def through_builders(
     text: str, done: Collection[int], only: int | None, device: int | None
 ) -> Iterator[Outcome]:
-    """Run what `build_plan` gives. If a known fault leaves nothing, run the faulty plan."""
-    if done:
+    """Run the first plan that the builder gives out, as C++'s usual loop does.
+
+    The first plan that it refuses of each engine is run too, unless that failed to run there.
+    """
+    handle, refused = handle_on(device), set(done)
+    try:
+        graph = aimed_at(OperationGraph_v8.from_json(text, handle), None, "a sweep")
+    except cudnnException:
         return
-    handle = handle_on(device)
-    for allow in (False, True):
+    for config in (each for each in Search(graph) if each._choice()[0] not in refused):
         try:
-            plan = build_plan(OperationGraph_v8.from_json(text, handle), allow_known_faults=allow)
+            plan = ExecutionPlanBuilder_v8().setEngineConfig(config, graph.getTag()).build()
         except cudnnException as error:
-            if "known fault" not in error.args[0]:
-                return
+            if "fe.unchecked()" not in (why := error.args[0]):
+                continue
+            refused.add(config._choice()[0])
+            ran = f"({FAILED})" not in why and f"({CRASHED})" not in why
+            for outcome in tried(config, handle, None, in_numpy) if ran else ():
+                yield outcome._replace(refusal=why)
+            if not ran:
+                yield Outcome(*config._choice(), FAILED, refusal=why)
         else:
-            yield from tried(plan._config, handle, plan)
+            for outcome in tried(config, handle, plan, in_numpy):
+                yield outcome._replace(checked=plan.checked)
             return
+
+
+def without_catalogue(
+    job: Job, text: str, done: Collection[int], only: int | None, device: int | None
+) -> Iterator[Outcome]:
+    """Do a job with the check alone. This process then has no catalogue for good."""
+    CATALOGUE.clear()
+    return job(text, done, only, device)
 
 
 def through_build_program(
@@ -44,9 +66,9 @@ def through_build_program(
     except NotSupportedError as error:
         yield Outcome(None, {}, "refused", error.args[0])
         return
-    verdict, detail = verdict_on(program, handle)
+    verdict, detail = verdict_on(program, handle, in_numpy)
     steps = " ".join(f"{each.tag}:{each.engine}" for each in program.steps)
-    yield Outcome(None, {}, verdict, f"{detail} Steps: {steps}".strip())
+    yield Outcome(None, {}, verdict, f"{detail} Steps: {steps}".strip(), checked=program.checked)
 
 
 def through_kernels(

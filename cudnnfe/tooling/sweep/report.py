@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...compiler.checking.verdicts import BAD, RIGHT
 from ...compiler.planning.judging import Outcome
 from ...model.checks import running_order
 from ...model.drawing import aligned
 from ...model.kinds.pointwise import Pointwise
 from ...model.node import Graph
+from ...runtime.checking import BAD, RIGHT
 
 
 class Failure(NamedTuple):
@@ -42,18 +42,24 @@ class Report:
     """The graphs by what came of them, and the failures by group."""
 
     counts: Counter[str] = field(default_factory=Counter)
+    plans: Counter[str] = field(default_factory=Counter)  # or programs, by what the check did
     groups: dict[str, list[Failure]] = field(default_factory=dict)
 
     def count(self, outcomes: list[Outcome]) -> None:
-        """Count a graph by its first engine that has no known fault."""
-        usable = [each for each in outcomes if not each.known]
+        """Count a graph by its first engine that is given out and has no known fault."""
+        usable = [x for x in outcomes if x.checked is not None or not (x.known or x.refusal)]
         if not outcomes:
             self.counts["no engine"] += 1
         elif usable:
             self.counts[usable[0].verdict] += 1
         else:
             how = "though right" if outcomes[0].verdict == RIGHT else "and not right"
-            self.counts[f"refused for a known fault, {how}"] += 1
+            self.counts[f"refused, {how}"] += 1
+        for each in outcomes:
+            if each.refusal:
+                self.plans["refused, though right" if each.verdict == RIGHT else "refused"] += 1
+            elif each.checked is not None:
+                self.plans["checked" if each.checked else "given out unchecked"] += 1
 
     @property
     def has_news(self) -> bool:
@@ -62,8 +68,11 @@ class Report:
 
     def __str__(self) -> str:
         counts = dict.fromkeys((RIGHT, *BAD), 0) | self.counts
-        lines = [f"{self.counts.total():,} graphs, by the first engine that has no known fault:"]
+        lines = [f"{self.counts.total():,} graphs, by what a user would get:"]
         lines += [f"{count:9,}  {what}" for what, count in counts.items()]
+        if self.plans:
+            lines += [f"{self.plans.total():,} plans or programs:"]
+            lines += [f"{count:9,}  {what}" for what, count in sorted(self.plans.items())]
         rows: list[tuple[str, ...]] = [("failures", "known", "seed", "group")]
         known = {name: bool(group[0].outcome.known) for name, group in self.groups.items()}
         for name in sorted(self.groups, key=lambda name: (known[name], name)):

@@ -11,16 +11,16 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import TypeVar
 
-from ...compiler.checking.verdicts import BAD
 from ...compiler.planning.judging import PATIENCE_SECONDS, Job, Outcome, every_engine, judge
 from ...compiler.tuning.display import Advance
 from ...model.files.writer import to_json
 from ...model.node import Graph
+from ...runtime.checking import BAD
 from ...runtime.child import Child, Died
 from ...runtime.native.library import library_path
 from ...runtime.native.loader import VARIABLE
 from .graphs import drawn
-from .jobs import reproduction, through_build_plan, through_build_program, through_kernels
+from .jobs import reproduction, through_build_program, through_builders, through_kernels
 from .report import Failure, Report
 from .variations import plainer
 
@@ -28,15 +28,15 @@ Item = TypeVar("Item")
 T = TypeVar("T")
 JOBS: dict[str, Job] = {
     "engines": every_engine,
-    "plan": through_build_plan,
+    "plan": through_builders,
     "program": through_build_program,
     "kernels": through_kernels,
 }
 
 
 def _judged(child: Child, graph: Graph, job: Job, only: int | None = None) -> list[Outcome]:
-    # A program may have dozens of steps to compile.
-    timeout = PATIENCE_SECONDS * (4 if job is through_build_program else 1)
+    # A program may have dozens of steps to compile, and the check may wait for a plan that hangs.
+    timeout = PATIENCE_SECONDS * (1 if job is every_engine else 4)
     return judge(child, to_json(graph), only, job=job, timeout=timeout)
 
 
@@ -60,7 +60,8 @@ def shrunk(failure: Failure, fails: Callable[[Graph], Outcome | None], seconds: 
 def _shrink(job: Job, seconds: float, child: Child, failure: Failure) -> Failure:
     def fails(graph: Graph) -> Outcome | None:
         engine = failure.outcome.engine
-        found = (each for each in _judged(child, graph, job, engine) if each.engine == engine)
+        outcomes = _judged(child, graph, job, engine)
+        found = (each for each in outcomes if each.engine == engine and not each.refusal)
         return next((each for each in found if each.verdict in BAD and not each.known), None)
 
     return shrunk(failure, fails, seconds)
@@ -119,7 +120,7 @@ class Sweep:
         """Judge each seed's graph. `folder` gets every outcome, and two files for each group."""
 
         def judged(child: Child, seed: int) -> tuple[int, Graph, list[Outcome]]:
-            graph = drawn(seed, like)
+            graph = drawn(seed, like, real_sizes=True)
             return seed, graph, _judged(child, graph, job)
 
         report, failures = Report(), []
@@ -128,7 +129,8 @@ class Sweep:
                 line = {"seed": seed, "outcomes": [each._asdict() for each in outcomes]}
                 print(json.dumps(line), file=log)
                 report.count(outcomes)
-                failures += [Failure(seed, graph, each) for each in outcomes if each.verdict in BAD]
+                bad = (each for each in outcomes if each.verdict in BAD and not each.refusal)
+                failures += [Failure(seed, graph, each) for each in bad]
         new = [each for each in failures if not each.outcome.known]
         failures = [each for each in failures if each.outcome.known]
         failures += self._each("shrinking", partial(_shrink, job, seconds), new)

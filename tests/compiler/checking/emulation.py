@@ -44,7 +44,7 @@ def tried(graph, inputs=None, results=results_of, seed=0):
     with mock.patch.multiple(trial, DeviceArray=HostArray, Handle=SimpleNamespace):
         made = trial.Trial(graph, SimpleNamespace(device=0), inputs, seed=seed)
     for uid, values in results(as_graph(graph, "a test"), made.inputs).items():
-        if not made._is_private(uid):
+        if not trial.is_private(made._tensors[uid]):
             made._buffers[uid].write(stored(values, made._tensors[uid].dtype))
     return made
 

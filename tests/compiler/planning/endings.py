@@ -4,8 +4,8 @@ import os
 import signal
 import time
 
-from cudnnfe.compiler.checking.verdicts import FAILED, LOST
 from cudnnfe.compiler.planning.judging import _TRYING, Outcome
+from cudnnfe.runtime.checking import FAILED, LOST
 
 
 def as_told(text, done, only, device):

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from cudnnfe.compiler.checking.verdicts import BAD, CRASHED, FAILED, RIGHT, WRONG
 from cudnnfe.compiler.planning.judging import judge
+from cudnnfe.runtime.checking import BAD, CRASHED, FAILED, RIGHT, WRONG
 from cudnnfe.runtime.child import Child
 from tests.compiler.planning.endings import as_told
 from tests.faulty import text_of

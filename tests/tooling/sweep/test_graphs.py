@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 
 import cudnnfe as fe
-from cudnnfe.compiler.checking.verdicts import BAD, RIGHT
 from cudnnfe.compiler.planning.judging import judge
 from cudnnfe.frontend.operations.graph import build_graph
 from cudnnfe.model.checks import mistakes
 from cudnnfe.model.files.writer import to_json
 from cudnnfe.model.kinds import KINDS
 from cudnnfe.quirks.strides import is_channels_last, is_gapless
+from cudnnfe.runtime.checking import BAD, RIGHT
 from cudnnfe.runtime.child import Child
 from cudnnfe.runtime.native.library import library_path
 from cudnnfe.tooling.sweep.graphs import drawn

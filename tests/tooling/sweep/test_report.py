@@ -1,7 +1,7 @@
 import pytest
 
-from cudnnfe.compiler.checking.verdicts import CRASHED, FAILED, RIGHT, WRONG
 from cudnnfe.compiler.planning.judging import Outcome
+from cudnnfe.runtime.checking import CRASHED, FAILED, RIGHT, WRONG
 from cudnnfe.tooling.sweep.report import Failure, Report
 from tests.faulty import sketch_of
 

@@ -1,0 +1,74 @@
+"""All that the check asks of a GPU."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...frontend.execution.signature import Signature
+from ...model.abi.errors import InternalError, NotSupportedError
+from ...model.numeric import Array
+from ...runtime.devices.handle import Handle, on_gpu
+from ...runtime.devices.targets import multiprocessors
+from ...runtime.gpu.cuda import call
+from ...runtime.gpu.driver import DeviceMemory
+from ..kernels.sources import Source
+from ..planning.threads import compiling_pool
+from ..programs.linking import linked
+from ..programs.steps import Kernel, Place, Steps
+from ..store.cache import machine_code
+
+
+def at(address: int) -> Place:
+    """Give an address as a step's argument."""
+    return Place(0, address)
+
+
+class Machine:
+    """A handle's GPU."""
+
+    def __init__(self, handle: Handle) -> None:
+        self.handle, self.units = handle, multiprocessors(handle._native)
+        self._codes: dict[Source, bytes] = {}
+
+    def allocate(self, size: int) -> DeviceMemory:
+        """Return memory, which lasts as long as the object."""
+        try:
+            return DeviceMemory(self.handle._native.context, size)
+        except (InternalError, OverflowError):
+            raise NotSupportedError(f"the GPU lacks {size:,} free bytes for the check") from None
+
+    def holding(self, array: Array) -> DeviceMemory:
+        """Return memory with an array's bytes, in row-major order."""
+        memory, array = self.allocate(array.nbytes), np.ascontiguousarray(array)
+        with on_gpu(self.handle._native):
+            call("cuMemcpyHtoD", memory.address, array.ctypes.data, array.nbytes)
+            call("cuStreamSynchronize", 0)  # the call may return before the data is there
+        return memory
+
+    def read(self, address: int, size: int) -> Array:
+        """Wait for the GPU, and return some bytes."""
+        self.handle.synchronize()
+        with on_gpu(self.handle._native):
+            call("cuMemcpyDtoH", (array := np.empty(size, np.uint8)).ctypes.data, address, size)
+        return array
+
+    def compile(self, steps: Steps) -> None:
+        """Compile the kernels that are new, side by side."""
+        new = {each.source for each in steps.launches if isinstance(each, Kernel)} - {*self._codes}
+        with compiling_pool() as pool:
+            code = partial(machine_code, target=self.handle._native)
+            self._codes.update(zip(new, pool.map(code, map(Source.text, new)), strict=True))
+
+    def run(self, steps: Steps) -> None:
+        """Run steps whose addresses come from `at`, and wait for them."""
+        self.compile(steps)
+        replay = linked(steps, self._codes.__getitem__, self.handle.device, Signature([], {}))
+        workspace = self.allocate(replay.getWorkspaceSize())
+        replay.queue(self.handle, [0], workspace.address, self.handle._stream_in_use)
+        self.handle.synchronize()
+
+    def execute(self, work: Any, values: dict[int, Any], workspace: int) -> None:
+        """Run a plan or a program, and wait for it."""
+        work.execute(self.handle, values, workspace)
+        self.handle.synchronize()
