@@ -1,6 +1,7 @@
 import ctypes
 import json
 import sqlite3
+from collections import OrderedDict
 from contextlib import closing
 
 import pytest
@@ -46,30 +47,31 @@ def h200():
 
 
 @pytest.fixture
-def nothing_settled(tmp_path, monkeypatch):
-    """Start with no fault settled, in memory or on disk. Give a function that reads the disk."""
+def no_verdicts(tmp_path, monkeypatch):
+    """Start with no plan checked, in memory or on disk. Give a function that reads the disk."""
     from cudnnfe.runtime.storage import entries
 
-    def answers():
+    def verdicts():
         with closing(sqlite3.connect(entries.user_cache().path)) as file:
             if not file.execute("SELECT * FROM sqlite_master").fetchall():
                 return []
-            rows = file.execute("SELECT plan FROM plans WHERE label LIKE 'fault %'").fetchall()
-        return [dict(json.loads(text)) for (text,) in rows]
+            rows = file.execute("SELECT plan FROM plans WHERE label LIKE 'check %eng%'").fetchall()
+        return [json.loads(text)[0] for (text,) in rows]
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv(entries.VARIABLE, raising=False)
-    monkeypatch.setattr("cudnnfe.frontend.engines.presence._answers", {})
+    monkeypatch.setattr("cudnnfe.compiler.checking.checker._verdicts", OrderedDict())
     entries._opened.cache_clear()
-    yield answers
+    yield verdicts
     entries._opened.cache_clear()
 
 
 @pytest.fixture
-def plant(nothing_settled, tmp_path, monkeypatch):
+def plant(no_verdicts):
     """Empty the catalogue, and give a function that enters a fault of every convolution.
 
-    By default it was seen on the loaded cuDNN. So a test holds whatever the real entries are.
+    By default it was seen on the loaded cuDNN, and no check can clear a plan of it. So a test
+    holds whatever the real entries are.
     """
     from cudnnfe.model.abi.versions import format_version
     from cudnnfe.model.kinds.convolution import Convolution
@@ -85,16 +87,15 @@ def plant(nothing_settled, tmp_path, monkeypatch):
         """
         return True
 
-    def enter(*engines, seen=True, absent=False, example="{}"):
-        (tmp_path / "planted.json").write_text(example)
+    def enter(*engines, seen=True, absent=False, elusive=True):
         where = {"seen_on": (loaded if seen else "7.6",), "absent_on": (loaded,) * absent}
-        fault.fault(Convolution, *engines, **where)(planted)
+        fault.fault(Convolution, *engines, **where, elusive=elusive)(planted)
         catalogue.catalogue_matches.answers.clear()
         return fault.CATALOGUE[-1]
 
     real = fault.CATALOGUE[:]
     fault.CATALOGUE.clear()
-    monkeypatch.setattr(fault, "EXAMPLES", tmp_path)
+    catalogue.catalogue_matches.answers.clear()
     yield enter
     fault.CATALOGUE[:] = real
     catalogue.catalogue_matches.answers.clear()

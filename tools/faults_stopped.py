@@ -69,4 +69,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    from tools.faults_stopped import main as by_name  # so that the children can find its functions
+
+    by_name()

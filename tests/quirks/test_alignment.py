@@ -19,7 +19,7 @@ def norm(alignment):
 
 
 def is_one_plan(s, target):
-    program = program_for(s._plain, target, None, Options(), as_one=True)
+    program = program_for(s._plain, target, None, Options(check=False), as_one=True)
     return [each.engine != "kernel" for each in program.steps] == [True]
 
 

@@ -11,7 +11,7 @@ from cudnnfe.compiler.planning.judging import every_engine
 from cudnnfe.model.attention import backward
 from cudnnfe.model.reference.evaluation import Schedule
 from cudnnfe.model.reference.inputs import complete
-from cudnnfe.quirks.catalogue import catalogue_matches, with_revealing
+from cudnnfe.quirks.catalogue import catalogue_matches, revealers, with_revealing
 from cudnnfe.runtime.checking import WRONG
 from cudnnfe.tooling.cli import main
 from tests.faulty import example_of_fault
@@ -72,12 +72,12 @@ def test_which_backward_has_a_fault(queries, keys, options, expected, monkeypatc
 def test_the_inputs_that_show_a_nan_have_low_scores_and_finite_gradients(name):
     graph = example_of_fault(PREFIX + name)._plain
     seeded = complete(Schedule(graph), {}, 0)
-    inputs = with_revealing(graph, seeded, ())
+    inputs = with_revealing(graph, seeded, (), revealers(graph))
     named = {graph.tensors[uid].name: x.astype(float) for uid, x in inputs.items()}
     assert (named["q"] @ named["k.T"] / 8).max() < -89 and named["stats"].max() < -89
     results = fe.testing.evaluate(graph, inputs)
     assert all(0 < abs(results[x].astype(float)).max() < np.inf for x in ("dq", "dk", "dv"))
-    assert with_revealing(graph, seeded, [ord("q")]) is seeded
+    assert with_revealing(graph, seeded, [ord("q")], revealers(graph)) is seeded
 
 
 def audited(capfd, *arguments):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import cudnnfe as fe
@@ -99,6 +101,6 @@ def test_build_plan_is_right_or_refuses(name, handle):
     try:
         plan = fe.build_plan(sketch_of(name), handle)
     except fe.NotSupportedError as error:
-        assert "(Known fault " in str(error) or "this cuDNN" in str(error)
+        assert re.search("Known fault |failed the check|this cuDNN", str(error))
     else:
         assert fe.testing.verify(plan, handle).passed

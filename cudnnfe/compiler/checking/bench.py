@@ -19,6 +19,7 @@ from .verification import Comparison, blindness
 
 _GUARD, _UNIT = 1 << 14, 256  # bytes
 _BLOCK, _MOST_THREADS, _ELEMENTS_PER_THREAD = 128, 1 << 15, 16
+_RARE, _NEAR = 1e-4, 4  # such a share of the elements may lie within so many sampled margins
 _AXES = MAX_AXES + 1  # with that of a vector
 _TYPES = [*dict.fromkeys(ELEMENT_TYPES.values())]
 _CASES = " ".join(f"CASE({number}, {name})" for number, name in enumerate(_TYPES))
@@ -34,6 +35,7 @@ class Expected(NamedTuple):
     values: int  # the address
     margins: int
     order: Dims | None  # of the axes in memory
+    is_sampled: bool  # the margins come from a few runs, so that a rare one is too narrow
 
 
 class _View:
@@ -170,7 +172,8 @@ class Bench:
         launches.append(_probe("find_strays", words, at(self._memory.address), at(address), words))
         self._machine.run(_steps(launches))
         *parts, strays = np.split(self._machine.read(report.address, total), np.cumsum(sizes))
-        found = [_compared(*each, noticed) for each in zip(views, parts, strict=True)]
+        results = zip(views, parts, expected.values(), strict=True)
+        found = [_compared(view, part, x.is_sampled, noticed) for view, part, x in results]
         first = int(strays.view(np.int64).min())
         return found, self._stray(self._memory.address + 8 * first) if first < words else ""
 
@@ -192,19 +195,20 @@ class Bench:
         return f"it wrote {address - start - size:,} bytes past the end of {name}"
 
 
-def _compared(view: _View, part: Array, noticed: float) -> Comparison:
+def _compared(view: _View, part: Array, is_sampled: bool, noticed: float) -> Comparison:
     threads, tensor = part.view(_FINDINGS), view.tensor
     compared, wrong, zeros_wrong, scaled_wrong, finite = (int(threads[x].sum()) for x in _COUNTS)
     worst = threads[threads["share"].argmax()]
+    spared = _RARE * compared * is_sampled
     return Comparison(
         tensor.uid,
         compared,
-        wrong,
+        0 if wrong <= spared and worst["share"] <= _NEAR else wrong,
         float(threads["largest"].max()),
         view.index(int(worst["element"])),
         float(worst["actual"]),
         float(worst["value"]),
         float(worst["margin"]),
         tensor.name,
-        blindness(tensor, noticed, bool(zeros_wrong), bool(scaled_wrong or not finite)),
+        blindness(tensor, noticed, zeros_wrong > spared, scaled_wrong > spared or not finite),
     )

@@ -59,7 +59,8 @@ class _Examiner:
     """The child for one GPU."""
 
     def __init__(self) -> None:
-        self._child, self._lock = Child({VARIABLE: library_path()}, IDLE_SECONDS), Lock()
+        settings = {VARIABLE: library_path(), "OPENBLAS_NUM_THREADS": "1"}  # it has its own threads
+        self._child, self._lock = Child(settings, IDLE_SECONDS), Lock()
         self._excuse, self._excused_until = "", 0.0
 
     def prepare(self, question: Question) -> None:

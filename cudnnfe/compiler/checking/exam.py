@@ -3,21 +3,24 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from ...frontend.execution.parameters import Parameter, parameters_of
+from ...model.abi.enums import CUDNN_TENSOR_REORDERING_F16x16
 from ...model.abi.errors import NotSupportedError
 from ...model.attention.pattern import attention_in
 from ...model.kinds.sdpa import AttentionBackward
-from ...model.node import Graph
+from ...model.node import Graph, Product
 from ...model.numeric import Array, cannot, stored
 from ...model.overlap import overlaps_itself
 from ...model.reference.evaluation import Schedule
 from ...model.reference.folding import QUICK, Folding, work_of
-from ...model.reference.further import further_inputs, has_clips, patterns_in_range
+from ...model.reference.further import further_inputs, largest_clip, patterns_in_range
 from ...model.reference.inputs import complete, repeated
+from ...model.reference.roundoff import input_error
 from ...model.reference.tolerance import Estimate, estimate, noticeable
 from ...quirks.catalogue import with_revealing
 from ...quirks.fault import Revealing
@@ -36,7 +39,7 @@ from .trial import (
 )
 from .verification import Verification, followed_up
 
-MOST_IN_NUMPY = 16 * QUICK  # work, beyond which it is faster to compile the plain program
+MOST_IN_NUMPY = 12 * QUICK  # work, beyond which it is faster to compile the plain program
 Inputs = dict[int, Array]
 Notes = frozenset[int]
 # Gives the results for the inputs on a bench, and the memory that holds them.
@@ -59,6 +62,8 @@ def _refuse_unfit(graph: Graph) -> None:
         ]
         if overlaps_itself(moving, strides):
             raise cannot(f"{tensor}, whose elements share memory")
+        if tensor.reordering is CUDNN_TENSOR_REORDERING_F16x16 and tensor.uid not in graph.written:
+            raise cannot(f"the order in which {tensor} lies")
     for node in graph.every(AttentionBackward):
         if node.max_total_seq_len_q or node.max_total_seq_len_kv:
             raise cannot("a backward attention with a limit on its total length")
@@ -94,6 +99,7 @@ class Exam:
         self._in_numpy = work_of(self._folding.graph) <= MOST_IN_NUMPY
         self._estimates: dict[tuple[int, Notes], dict[int, Estimate]] = {}
         self._oracles: dict[tuple[Notes, str], Oracle] = {}
+        self._lock = Lock()
 
     @cached_property
     def _first(self) -> Inputs:
@@ -107,13 +113,27 @@ class Exam:
 
     def prepare(self, notes: Iterable[int]) -> None:
         """Do what takes long and needs no plan."""
-        if not self._in_numpy:
-            self._machine.compile(self._oracle(frozenset(notes), self._first).steps)
-        elif not self._drawn:
-            self._estimated(0, frozenset(notes), self._first)
+        with self._lock:
+            if not self._in_numpy:
+                self._machine.compile(self._oracle(self._telling(notes), self._first).steps)
+            elif not self._drawn:
+                self._estimated(0, self._telling(notes), self._first)
+
+    def _telling(self, notes: Iterable[int]) -> Notes:
+        """Keep the notes that change the tolerance, so that more engines share a reference."""
+        ports = [(node, port) for node in self.graph.every(Product) for port in node.FACTORS]
+
+        def errors(*own: int) -> list[float]:
+            return [input_error(node, port, own) for node, port in ports]
+
+        return frozenset(note for note in notes if errors(note) != errors())
 
     def taken(self, work: Any) -> Verification:
         """Run a plan or a program until a gross error would have shown. It raises if one does."""
+        with self._lock:
+            return self._taken(work)
+
+    def _taken(self, work: Any) -> Verification:
         schedule, found = self._schedule, None
         in_range = patterns_in_range(schedule, self._given, self._seed)
         if self._in_numpy:
@@ -125,7 +145,10 @@ class Exam:
             found = followed_up(compared(0, self._first), schedule, self._first, further, compared)
             clipped = False
         else:
-            found, clipped = self._sat(work, self._first, self._from_oracle), has_clips(schedule)
+            found, clipped = (
+                self._sat(work, self._first, self._from_oracle),
+                largest_clip(schedule) > 0,
+            )
             if found.blind or clipped:
                 next(in_range)
         with suppress(NotSupportedError):
@@ -154,7 +177,7 @@ class Exam:
         )
         found, address = {}, memory.address
         for uid, (value, _) in zip(self._wanted, arrays, strict=True):
-            found[uid] = Expected(address, address + 8 * value.size, None)
+            found[uid] = Expected(address, address + 8 * value.size, None, False)
             address += 16 * value.size
         return found, memory
 
@@ -193,7 +216,7 @@ class Exam:
         return found | offsets | inputs
 
     def _sat(self, work: Any, inputs: Inputs, reference: Reference) -> Verification:
-        graph, machine, notes = self.graph, self._machine, frozenset(work.getAllNumericNotes())
+        graph, machine, notes = self.graph, self._machine, self._telling(work.getAllNumericNotes())
         parameters = (
             work._signature.parameters if hasattr(work, "_signature") else parameters_of(graph)
         )

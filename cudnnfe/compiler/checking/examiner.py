@@ -1,7 +1,9 @@
 """What the check's child process does."""
 
+import os
 import pickle
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, lru_cache
 
@@ -25,6 +27,7 @@ from .verdicts import is_lost, verdict_from
 
 SEED = 1  # not `verify`'s, so that one tries other inputs
 _SPARE_MEMORY = 4 << 30  # bytes. With fewer free, the user may need those of our context.
+_threads = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
 
 
 @cache
@@ -42,7 +45,7 @@ def _new_exam(gpu: bytes, packed: bytes, reveals: bool, given: Inputs | None = N
     return Exam(graph, _machine(gpu), SEED, revealers(graph) if reveals else (), given)
 
 
-_exam = lru_cache(8)(_new_exam)
+_exam = lru_cache(32)(_new_exam)
 
 
 def _plan(graph: Graph, question: Question, text: bytes | None) -> ExecutionPlan_v8:
@@ -54,9 +57,9 @@ def _plan(graph: Graph, question: Question, text: bytes | None) -> ExecutionPlan
 
 
 def prepared(question: Question) -> Iterator[None]:
-    """Work out the reference."""
+    """Start to work out the reference, beside those of a program's other steps."""
     with throwing():
-        _exam(*question[:3]).prepare(question.notes)
+        _threads.submit(_exam(*question[:3]).prepare, question.notes)
     yield None
 
 

@@ -28,6 +28,8 @@ class Machine:
     """A handle's GPU."""
 
     def __init__(self, handle: Handle) -> None:
+        if not isinstance(handle, Handle):
+            raise TypeError(f"a check wants a Handle, not {type(handle).__name__}")
         self.handle, self.units = handle, multiprocessors(handle._native)
         self._codes: dict[Source, bytes] = {}
 

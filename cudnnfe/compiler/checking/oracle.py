@@ -20,7 +20,7 @@ from ...model.abi.dtypes import ELEMENTS, is_whole
 from ...model.abi.errors import NotSupportedError
 from ...model.kinds.pointwise import Pointwise
 from ...model.kinds.rng import Rng
-from ...model.node import Graph, Node, Product
+from ...model.node import Graph, Move, Node, Product
 from ...model.numeric import limits, unit_roundoff
 from ...model.reference.evaluation import Schedule, computed
 from ...model.reference.flash import narrowed, narrowing_error
@@ -43,6 +43,7 @@ from ..programs.assembling import launches_of
 from ..programs.linking import workspace_of
 from ..programs.lowering import precision_of
 from ..programs.steps import Steps
+from ..programs.values import PlanStep
 from .bench import Expected
 from .machine import Machine, at
 
@@ -63,7 +64,7 @@ def _stops_at_its_ends(dtype: c.cudnnDataType_t) -> bool:
 def _saturated(x: Traced, dtype: c.cudnnDataType_t) -> Any:
     if "BOOLEAN" in dtype.name:
         return x != 0
-    if not _stops_at_its_ends(dtype):
+    if not _stops_at_its_ends(dtype) or x.rounded(dtype).term is x.term:
         return x
     x = x.nan_to_num() if is_whole(dtype) else x
     return x.clip(float(limits(dtype).min), float(limits(dtype).max))
@@ -86,6 +87,14 @@ class _Tracer:
         a, b = self.memory.stored(a), self.memory.stored(b, tuple(range(b.ndim)))
         return self.memory.plainly_multiplied(a, b)
 
+    def _apart(self, arrays: dict[str, Traced]) -> dict[str, Traced]:
+        """Store arrays, and end the kernel, as one that reduces and errs is slow to compile."""
+        stored = {
+            n: self.memory.stored(x) if x.costs and x.size > 1 else x for n, x in arrays.items()
+        }
+        self.memory.steps.append(PlanStep(Graph(()), {}))
+        return stored
+
     def _erring(self, x: Traced, bound: Any) -> Traced:
         """Move each element by a share of its bound. A random word has signs for 24 such places."""
         if not isinstance(bound, Traced) and not np.any(bound):
@@ -96,9 +105,9 @@ class _Tracer:
         return self.is_exact.where(x, x + share * bound)
 
     def _rounding(self, x: Traced, dtype: c.cudnnDataType_t) -> Any:
-        """An engine may round to a type or not, so the error is that of doing it."""
+        """Bound the rounding to a type: by half a step on average, and by 0 where none happens."""
         exact = x.dtype is dtype or (rounded := x.rounded(dtype)).term is x.term
-        return 0 if exact else change(rounded, x)
+        return 0 if exact else 2 * change(rounded, x)
 
     def _operand(self, node: Node, port: str, values: dict[str, Traced]) -> Traced:
         x, relative = values[port], input_error(node, port, self.notes)
@@ -128,10 +137,14 @@ class _Tracer:
             precision = precision_of(node)
             values = {n: known[t.uid].in_precision(precision) for n, t in node.needs.items()}
             operands = {port: self._operand(node, port, values) for port in values}
+            joins = not isinstance(node, Pointwise | Move | Product | Rng)
+            operands = self._apart(operands) if joins else operands
             how = None if isinstance(node, Rng) else partial(formula, node, memory=self.memory)
             results, defined = computed(node, operands, how), node.defined(values)
+            results = {port: self.seed.array(y) for port, y in results.items()}
+            results = self._apart(results) if joins else results
             for port, tensor in node.writes.items():
-                y = self.seed.array(results[port]).bounded()
+                y = results[port].bounded()
                 y = _saturated(
                     self._erring(y, self._own_error(node, values, port, y)), tensor.dtype
                 )
@@ -157,7 +170,7 @@ class _Tracer:
         if not _stops_at_its_ends(tensor.dtype):
             margin = np.where(size > float(limits(tensor.dtype).max), inf, margin)
         margin = np.where(np.isnan(exact), inf, margin)  # which some functions may pass over
-        earlier = self.is_exact.where(0, memory.reading(margins))
+        earlier: Any = self.is_exact.where(0, memory.reading(margins))
         memory.store(np.maximum(margin, earlier), margins)
 
 
@@ -249,6 +262,7 @@ class Oracle:
                 steps.include(self.steps, [at(settings.address + 16 * run), *places])
         machine.run(steps)
         found = {
-            u: Expected(a.address, b.address, self._kept[u].order) for u, (a, b) in memory.items()
+            u: Expected(a.address, b.address, self._kept[u].order, True)
+            for u, (a, b) in memory.items()
         }
         return found, memory

@@ -84,8 +84,6 @@ def verify(
     if not (isinstance(plan, ExecutionPlan_v8) or is_program(plan) or hasattr(plan, "_as_plan")):
         kind = type(plan).__name__
         raise TypeError(f"verify wants an ExecutionPlan_v8, a Program or a Graph, not {kind}")
-    if not isinstance(handle, Handle):
-        raise TypeError(f"verify wants a Handle, not {type(handle).__name__}")
     work = runnable(plan)
     if (graph := work._graph if graph is None else graph) is None:
         raise BadParamError("verify: this plan does not know its graph, so pass graph=")

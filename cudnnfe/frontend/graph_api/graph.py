@@ -361,6 +361,12 @@ class Graph(Building):
             stable = CudnnFindSamplingTechnique.CUDNN_FIND_SAMPLE_TILL_STABLE
             return sampled(stable, partial(measure, run))
 
+    @property
+    def checked(self) -> bool:
+        """Whether the chosen plan was seen to be right on this GPU and cuDNN."""
+        run = self._plans.at(self._plans.chosen).run if self._plans.chosen >= 0 else None
+        return bool(run and run.plan and run.plan.checked)
+
     def _as_plan(self) -> Any:
         """Give what `verify` asks of a plan."""
         self._plans.run_at(self._plans.chosen)

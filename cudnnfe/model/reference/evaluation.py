@@ -95,7 +95,7 @@ class Schedule:
         """Return the contents of a source that the graph itself gives."""
         tensor, (node, port) = self.tensors[uid], self.sources[uid]
         number = getattr(node, "certain", None) if port == "drawn" else known_number(tensor)
-        return None if number is None else np.full(tensor.shape, number)
+        return None if number is None else np.broadcast_to(number, tensor.shape)
 
     def by_uid(self, given: Mapping[Any, Any], where: str) -> dict[int, Any]:
         """Read a dict by tensor, uid or name."""

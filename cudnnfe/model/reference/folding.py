@@ -188,7 +188,7 @@ class Folding:
                 self._periods, self.graph = longer, graph
 
     def _with(self, periods: Mapping[Fold, int]) -> Graph:
-        """Give the graph with so many parts of each fold. No tensor is ragged or reordered in it."""
+        """Give the graph with so many parts of each fold. None of its tensors is ragged."""
         fold_of = {axis: fold for fold in periods for axis in fold.axes}
 
         def changes(tensor: Tensor) -> dict[str, object]:

@@ -25,7 +25,6 @@ _CHANGES: tuple[Callable[[Array], Array], ...] = (
     lambda x: x * 16,
     lambda x: x * 256,
 )
-_FROM_SHAPES = 0, 3, 1  # the turns that a large graph takes: plain, larger and smaller
 
 
 def _walked(schedule: Schedule, inputs: Mapping[int, Array]) -> Iterator[tuple[Node, Values]]:
@@ -77,12 +76,17 @@ def _measured_factors(
 
 
 def _changed(
-    seed: int, turn: int, factors: Mapping[int, float], tensor: Tensor, size: int
+    seed: int,
+    turn: int,
+    change: Callable[[Array], Array],
+    factors: Mapping[int, float],
+    tensor: Tensor,
+    size: int,
 ) -> Array:
     if is_whole(tensor.dtype):  # which may be a length, and must not mask all
         return np.random.default_rng([seed, tensor.uid]).integers(1, 5, size)
     values = np.random.default_rng([seed, tensor.uid, turn + 1]).standard_normal(size)
-    return values * factors[tensor.uid] if tensor.uid in factors else _CHANGES[turn](values)
+    return values * factors[tensor.uid] if tensor.uid in factors else change(values)
 
 
 def further_inputs(
@@ -90,10 +94,10 @@ def further_inputs(
 ) -> Iterator[dict[int, Array]]:
     """Yield inputs whose weights keep each product near 1, and then smaller and larger ones."""
     with np.errstate(all="ignore"):
-        first = complete(schedule, given, seed, partial(_changed, seed, 0, {}))
+        first = complete(schedule, given, seed, partial(_changed, seed, 0, _CHANGES[0], {}))
         factors = _measured_factors(schedule, given, first)
-    for turn in range(len(_CHANGES)):
-        yield complete(schedule, given, seed, partial(_changed, seed, turn, factors))
+    for turn, change in enumerate(_CHANGES):
+        yield complete(schedule, given, seed, partial(_changed, seed, turn, change, factors))
 
 
 def patterns_in_range(
@@ -110,19 +114,21 @@ def patterns_in_range(
     if wiring and wiring.is_backward and wiring.shift:
         keys[wiring.shift.b.uid] = wiring.shift.x.dims[-1]
 
-    def plain(turn: int, tensor: Tensor, size: int) -> Array:
+    def plain(turn: int, scale: float, tensor: Tensor, size: int) -> Array:
         if is_whole(tensor.dtype) and not turn:
             return usual(np.random.default_rng([seed, tensor.uid]), tensor, size)
-        values = _changed(seed, turn, factors | dict.fromkeys(keys, 0.25), tensor, size)
+        own = factors | dict.fromkeys(keys, 0.25)
+        values = _changed(seed, turn, partial(np.multiply, scale), own, tensor, size)
         return values + np.log(keys[tensor.uid]) if tensor.uid in keys else values
 
-    for turn in _FROM_SHAPES:
-        yield given | patterns(schedule, given, seed, partial(plain, turn))
+    for turn, scale in enumerate([1, min(max(largest_clip(schedule), 16), 1024), 1 / 16]):
+        yield given | patterns(schedule, given, seed, partial(plain, turn, scale))
 
 
-def has_clips(schedule: Schedule) -> bool:
-    """Tell whether numbers near 1 may all lie on one side of a clip."""
-    return any(_clips(node) for node in schedule.nodes if isinstance(node, Pointwise))
+def largest_clip(schedule: Schedule) -> float:
+    """Give the size of the largest clip, on one side of which numbers near 1 may all lie, or 0."""
+    pointwise = (node for node in schedule.nodes if isinstance(node, Pointwise))
+    return max((abs(clip) for node in pointwise for clip in _clips(node)), default=0)
 
 
 def _clips(node: Pointwise) -> list[float]:

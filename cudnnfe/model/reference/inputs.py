@@ -38,7 +38,7 @@ def patterns(
     def pattern(uid: int) -> Array:
         if uid not in found:
             implied = schedule.implied(uid)
-            values = draw(uid) if implied is None else implied.ravel()[:1]
+            values = draw(uid) if implied is None else implied.flat[:1]
             found[uid] = stored(values, schedule.tensors[uid].dtype)
         return found[uid]
 

@@ -108,6 +108,8 @@ def pointwise_output(node: Pointwise, values: Values, result: Array) -> Array:
         size = size + finite_size(values["b"] * node.alpha2) ** 2
     if mode.startswith(_ROUNDED):
         return 4 * unit_roundoff(compute) * size + flushed
+    if mode == "TANH_FWD" and node.y.virtual and node.y.dtype is compute is c.CUDNN_DATA_FLOAT:
+        return _FAST_TANH * size + _FAST_MATH  # as a soft cap multiplies it by tens
     if mode == "TAN":  # a quotient of a sine and a cosine, each with an absolute error
         size = (1 + size**2) * (1 + finite_size(values["x"]))
     elif mode == "EXP":  # a power of 2, whose exponent is rounded first

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .options import FILE_HELP, Subparsers, add_device_option
+from .options import FILE_HELP, Subparsers, add_device_option, add_progress_option
 
 if TYPE_CHECKING:
     from ..readers.audit import Row
@@ -28,7 +28,7 @@ def add_parser(subparsers: Subparsers) -> None:
     add = parser.add_argument
     add("file", nargs="?", metavar="FILE", help=FILE_HELP)
     add("--json", action="store_true", help="print JSON; after a command, as the last line")
-    add("--verify", action="store_true", help="run each engine against NumPy, on this GPU")
+    add("--verify", action="store_true", help="run each engine against the reference, on this GPU")
     add("--tune", action="store_true", help="time each engine beside the best, on this GPU")
     add(
         "--errata",
@@ -38,6 +38,7 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     add("--against", metavar="VERSION", help="say how the graphs fare on another cuDNN, as in 9.29")
     add_device_option(parser, "for --against, the stored profile of the GPU that the log names")
+    add_progress_option(parser)
     parser.set_defaults(run=partial(_run, parser), command=None)
 
 
@@ -67,6 +68,7 @@ def _is_unchecked(row: "Row", options: argparse.Namespace) -> bool:
 
 
 def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+    from ...compiler.tuning.display import progress_bar
     from ..environment.wheels import obtain, parse_versions
     from ..readers import against, audit, reading, replay, report, steering, watching
 
@@ -90,7 +92,8 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
             findings.note(reading.why_empty(findings, "the command's log", forms=False))
     rows = audit.rows_of(findings)
     if options.verify or options.tune:
-        replay.replay(rows, options.verify, options.tune, findings.note)
+        with progress_bar(options.progress) as advance:
+            replay.replay(rows, options.verify, options.tune, findings.note, advance)
     for cudnn in others:
         against.foresee(rows, cudnn, options.device)
     if options.errata:

@@ -10,6 +10,7 @@ from ...compiler.planning.judging import child_on_our_cudnn, handle_on
 from ...compiler.planning.search import Search, plan_from
 from ...compiler.tuning.autotune import Contest
 from ...compiler.tuning.candidates import Candidate, Limits
+from ...compiler.tuning.display import Advance
 from ...frontend.engines.config import EngineConfig_v8, config_for
 from ...frontend.execution.vetting import engine_faults
 from ...frontend.operations.graph import OperationGraph_v8
@@ -111,11 +112,24 @@ def _is_a_crash(death: Died) -> bool:
     return not death.hung and not str(death).startswith("SIGKILL")
 
 
-def replay(rows: list[Row], verify: bool, tune: bool, note: Callable[[str], None]) -> None:
-    """Give each row that ran its verdict, its timing or both."""
+def replay(
+    rows: list[Row], verify: bool, tune: bool, note: Callable[[str], None], advance: Advance
+) -> None:
+    """Give each row that ran its verdict, its timing or both. On Ctrl-C, it keeps those so far."""
+    try:
+        _replay(rows, verify, tune, note, advance)
+    except KeyboardInterrupt:
+        left = sum(bool(row.run and not (row.timing if tune else row.verdict)) for row in rows)
+        note(f"stopped by Ctrl-C, with {left} of {len(rows)} graphs not run again")
+
+
+def _replay(
+    rows: list[Row], verify: bool, tune: bool, note: Callable[[str], None], advance: Advance
+) -> None:
     loaded = release(cudnnGetVersion())
     with child_on_our_cudnn() as child:
-        for row in rows:
+        for done, row in enumerate(rows):
+            advance("running the graphs again", done, len(rows))
             if row.run is None:
                 continue
             if (logged := release(row.run.version)) != loaded:

@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 
 import cudnnfe as fe
-from cudnnfe.compiler.checking import trial
+from cudnnfe.compiler.checking import trial, verdicts
 from cudnnfe.model.conversion import as_graph
 from cudnnfe.model.node import Product
 from cudnnfe.model.numeric import rounded, stored, unit_roundoff
@@ -49,5 +49,14 @@ def tried(graph, inputs=None, results=results_of, seed=0):
     return made
 
 
+def verified(plan, graph, ran, inputs=None, seed=0):
+    """Do as `verify` does, given a function from inputs to a Trial that has run."""
+    with (
+        mock.patch.object(verdicts, "Trial", lambda graph, handle, own, seed: ran(own)),
+        mock.patch.object(trial.Trial, "_run"),
+    ):
+        return verdicts.in_numpy(plan, None, as_graph(graph, "a test"), inputs or {}, seed)
+
+
 def verify(graph, results=results_of, inputs=None, seed=0):
-    return trial.verified(PLAN, lambda own: tried(graph, own, results, seed), inputs, seed)
+    return verified(PLAN, graph, lambda own: tried(graph, own, results, seed), inputs, seed)

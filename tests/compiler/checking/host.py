@@ -86,3 +86,8 @@ def as_if_large(in_numpy):
 
 def examined(graph, **how):
     return exam.Exam(as_graph(graph, "a test"), Host(), 1).taken(Emulated(graph, **how))
+
+
+def poke(address):
+    """Flip the bits of a byte."""
+    ctypes.c_ubyte.from_address(address).value ^= 0x55

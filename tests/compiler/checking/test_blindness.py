@@ -8,14 +8,14 @@ import pytest
 
 import cudnnfe as fe
 from cudnnfe.compiler.checking import trial, verdicts
-from cudnnfe.compiler.planning.plans import passes_check
 from cudnnfe.model.conversion import as_graph
 from cudnnfe.model.node import Product
 from cudnnfe.model.reference.evaluation import Schedule
 from cudnnfe.model.reference.inputs import complete
 from cudnnfe.model.reference.tolerance import estimate, noticeable
+from cudnnfe.runtime.checking import UNJUDGED
 from tests import simulation
-from tests.compiler.checking.emulation import PLAN, as_a_gpu, results_of, tried, verify
+from tests.compiler.checking.emulation import PLAN, as_a_gpu, results_of, tried, verified, verify
 from tests.compiler.checking.networks import LAYERS, network
 
 FLOAT, HALF, BFLOAT16 = TYPES = fe.CUDNN_DATA_FLOAT, fe.CUDNN_DATA_HALF, fe.CUDNN_DATA_BFLOAT16
@@ -94,8 +94,9 @@ def test_pytorchs_own_arithmetic_passes(dtype):
 @pytest.mark.parametrize("name", ["GELU", "residual"])
 def test_generated_kernels_pass(name, h200):
     program = fe.build_program(network(name, BFLOAT16), h200, plans=False)
-    found = trial.verified(program, lambda own: simulation.simulated(program, own), None)
-    assert not found.unchecked
+    assert not verified(
+        program, program._graph, lambda own: simulation.simulated(program, own)
+    ).unchecked
 
 
 @pytest.mark.gpu
@@ -187,7 +188,7 @@ def test_jumps_after_sums_keep_their_wide_margins():
 def emulated():
     """Let what takes a plan and a handle run a graph in NumPy."""
 
-    def running(made, plan, handle, workspace=None):
+    def running(made, plan, handle):
         for uid, x in results_of(plan._graph, made.inputs).items():
             made._buffers[uid].write(x.astype("f4"))
 
@@ -210,9 +211,7 @@ def test_what_is_not_checked_is_never_called_checked(function, passing, emulated
     words = f"tensor 'y' .*, {passing} would pass"
     with pytest.raises(fe.NotSupportedError, match=words):
         fe.testing.verify(program, emulated)
-    assert verdicts.verdict_on(program, emulated).verdict == verdicts.UNJUDGED
-    with pytest.warns(RuntimeWarning, match=words):
-        assert passes_check(program, emulated)
+    assert verdicts.verdict_on(program, emulated).verdict == UNJUDGED
     found = tried(s).check(PLAN)
     assert found.unchecked == (s["y"].uid,) and f"not checked, as {passing}" in str(found)
 

@@ -154,7 +154,8 @@ def test_a_convolution_keeps_its_genstats_inside_a_larger_graph(h100):
     x = s.exp(s.input("x", [16, 64, 32, 32], HALF, channels_last=True))
     y = s.output("y", s.conv(x, s.input("w", [64, 64, 3, 3], HALF, channels_last=True)))
     s.output("variance", s.genstats(y)[1] - 1)
-    assert "ConvFwd_GenStats" in tags(fe.build_program(s, h100))
+    assert "ConvFwd_GenStats" in tags(fe.build_program(s, h100, check=False))
+    assert plans(fe.build_program(s, h100)) == ["ConvFwd"]  # as no check vouches for the fusion
 
 
 def test_excluded_notes_keep_engines_out(h100):
@@ -176,7 +177,8 @@ def test_print_and_the_picture_show_the_steps(h100):
     program = fe.build_program(layers(), h100)
     lines = str(program).splitlines()
     assert lines[0].endswith("4 steps, workspace 3,072 bytes>")
-    assert lines[3].split()[:3] == ["2", "ADD_TANH_FWD", "kernel"]
+    assert not program.checked and lines[1].startswith("Not checked: it was made for a profile")
+    assert lines[4].split()[:3] == ["2", "ADD_TANH_FWD", "kernel"]
     assert program._repr_svg_().count(">step 2<") == 2
 
 

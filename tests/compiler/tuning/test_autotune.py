@@ -111,7 +111,7 @@ def test_a_store_that_cannot_be_written_does_not_cost_the_plan(handle, tmp_path)
 def test_check_passes_over_an_engine_that_computes_something_else(handle):
     graph = genstats_graph(handle, OUT_CHANNELS, slope=0.5)
     configs = fe.EngineHeuristicsBuilder().setOperationGraph(graph).build().getEngineConfig(1)
-    with pytest.warns(RuntimeWarning, match="passed over"), pytest.raises(fe.NotSupportedError):
+    with pytest.raises(fe.NotSupportedError, match="failed the check"):
         fe.autotune(graph, handle, configs=configs, check=True, allow_known_faults=True)
 
 

@@ -72,7 +72,7 @@ def test_get_plan_passes_over_the_faulty_engine_alone(plant, graph):
     assert engines() == [each for each in before if each != before[0]] != []
 
 
-def test_a_doubt_that_a_profile_cannot_settle_is_warned_of_once(plant, graph, nothing_settled):
+def test_a_doubt_about_a_profile_is_warned_of_once(plant, graph):
     plant(seen=False)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -80,7 +80,6 @@ def test_a_doubt_that_a_profile_cannot_settle_is_warned_of_once(plant, graph, no
     (warning,) = caught
     assert (warning.category, warning.filename) == (fe.KnownFaultWarning, __file__)
     assert "may have a fault that was seen on cuDNN 7.6" in str(warning.message)
-    assert nothing_settled() == []
 
 
 def from_json(plan, device):
@@ -194,22 +193,3 @@ def test_find_passes_over_the_faulty_engine(plant, handle):
     plant(first)
     assert first in before
     assert set(map(engine_of, find(handle, graph, pack))) == before - {first} != set()
-
-
-@pytest.mark.gpu
-def test_the_builder_takes_an_engine_that_runs_the_example_right(plant, handle, nothing_settled):
-    graph = conv_graph(handle)
-    first = engine_of(by_heuristics(graph))
-    plant(first, seen=False, example=graph.to_json())
-    assert engine_of(by_heuristics(graph)) == first
-    (answer,) = nothing_settled()
-    assert answer[first] is True
-
-
-@pytest.mark.gpu
-@pytest.mark.cudnn("==9.19")
-def test_the_builder_refuses_an_engine_that_runs_the_example_wrong(plant, handle):
-    wrong = sketch_of("int8_convolution_to_int32")
-    plant(28, seen=False, example=wrong.to_json())
-    with pytest.raises(fe.NotSupportedError, match=ADVICE):
-        plan_of(config_for(wrong.build(handle), 28, {}))

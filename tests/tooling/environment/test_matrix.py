@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 import cudnnfe as fe
-from cudnnfe.compiler.checking import verdicts
 from cudnnfe.compiler.planning import judging
 from cudnnfe.model.abi.versions import format_version
 from cudnnfe.quirks.fault import EXAMPLES
+from cudnnfe.runtime import checking
 from cudnnfe.runtime.gpu.cuda import device_count
 from cudnnfe.runtime.native.library import library_path
 from cudnnfe.tooling.environment.cells import Cell, Outcome
@@ -99,20 +99,20 @@ def test_a_library_that_does_not_load_fills_its_cells(file):
     assert "libcudnn.so.9" in cells[1].detail
 
 
-RAN_RIGHT = judging.Outcome(0, {}, verdicts.RIGHT)
+RAN_RIGHT = judging.Outcome(0, {}, checking.RIGHT)
 
 
 @pytest.mark.parametrize(
     ("run", "outcome", "wrong", "detail"),
     [
         (RAN_RIGHT, Outcome.RIGHT, (), ""),
-        ((7, {}, verdicts.WRONG, "y"), Outcome.WRONG, (7,), "engine 7 wrong: y"),
-        ((7, {}, verdicts.FAILED, "y", ("odd",)), Outcome.WRONG, (7,), "(known fault: odd): y"),
-        ((7, {}, verdicts.CRASHED, "SIGSEGV"), Outcome.WRONG, (7,), "engine 7 crashed: SIGSEGV"),
-        ((None, {}, verdicts.CRASHED, "SIGFPE"), Outcome.WRONG, (), "before any engine crashed"),
-        ((7, {}, verdicts.CRASHED, "no answer in 9 s"), Outcome.SUPPORTED, (), "7 not verified"),
-        ((7, {}, verdicts.CRASHED, "SIGKILL"), Outcome.SUPPORTED, (), "7 not verified"),
-        ((7, {}, verdicts.UNJUDGED, "complex"), Outcome.SUPPORTED, (), "not verified: complex"),
+        ((7, {}, checking.WRONG, "y"), Outcome.WRONG, (7,), "engine 7 wrong: y"),
+        ((7, {}, checking.FAILED, "y", ("odd",)), Outcome.WRONG, (7,), "(known fault: odd): y"),
+        ((7, {}, checking.CRASHED, "SIGSEGV"), Outcome.WRONG, (7,), "engine 7 crashed: SIGSEGV"),
+        ((None, {}, checking.CRASHED, "SIGFPE"), Outcome.WRONG, (), "before any engine crashed"),
+        ((7, {}, checking.CRASHED, "no answer in 9 s"), Outcome.SUPPORTED, (), "7 not verified"),
+        ((7, {}, checking.CRASHED, "SIGKILL"), Outcome.SUPPORTED, (), "7 not verified"),
+        ((7, {}, checking.UNJUDGED, "complex"), Outcome.SUPPORTED, (), "not verified: complex"),
     ],
 )
 def test_a_graph_is_right_only_if_every_engine_was(run, outcome, wrong, detail):

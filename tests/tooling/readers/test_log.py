@@ -161,7 +161,7 @@ def test_real_programs_texts_have_the_graphs_that_are_expected(path):
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="needs the logs of real programs")
 def test_pytorchs_attention_has_its_runs_its_scalars_and_its_scratch(audit):
-    from cudnnfe.tooling.readers.replay import scratch_of
+    from cudnnfe.compiler.checking.exam import scratch_of
 
     path = SHARED / "logs" / "torch_attention.log.xz"
     rows = audit(path)[1]["graphs"]

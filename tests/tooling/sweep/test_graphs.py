@@ -17,7 +17,7 @@ from cudnnfe.runtime.checking import BAD, RIGHT
 from cudnnfe.runtime.child import Child
 from cudnnfe.runtime.native.library import library_path
 from cudnnfe.tooling.sweep.graphs import drawn
-from cudnnfe.tooling.sweep.jobs import through_build_plan
+from cudnnfe.tooling.sweep.jobs import through_builders
 from tests.faulty import sketch_of
 
 
@@ -122,7 +122,7 @@ def test_graphs_like_one_keep_its_operations_and_are_valid(name):
 
 @pytest.mark.gpu
 @pytest.mark.cudnn("==9.19")
-def test_what_build_plan_gives_for_random_graphs_is_right():
+def test_what_the_builder_gives_for_random_graphs_is_right():
     jobs = min(8, len(os.sched_getaffinity(0)))
     environment = os.environ | {"CUDNNFE_LIBRARY": library_path(), "OPENBLAS_NUM_THREADS": "1"}
 
@@ -131,8 +131,8 @@ def test_what_build_plan_gives_for_random_graphs_is_right():
             return [
                 (seed, outcome)
                 for seed in range(first, 240, jobs)
-                for outcome in judge(child, to_json(drawn(seed)), job=through_build_plan)
-                if not outcome.known
+                for outcome in judge(child, to_json(drawn(seed)), job=through_builders)
+                if not outcome.refusal
             ]
 
     with ThreadPoolExecutor(jobs) as pool:

@@ -28,8 +28,8 @@ def test_a_known_failure_goes_under_its_fault():
         ([(RIGHT, ()), (WRONG, ())], RIGHT),
         ([(WRONG, ("a",)), (RIGHT, ())], RIGHT),
         ([(RIGHT, ("a",)), (FAILED, ())], FAILED),
-        ([(RIGHT, ("a",))], "refused for a known fault, though right"),
-        ([(WRONG, ("a",)), (RIGHT, ("a",))], "refused for a known fault, and not right"),
+        ([(RIGHT, ("a",))], "refused, though right"),
+        ([(WRONG, ("a",)), (RIGHT, ("a",))], "refused, and not right"),
     ],
 )
 def test_a_graph_counts_as_build_plan_would_leave_it(engines, counted):
