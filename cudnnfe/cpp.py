@@ -32,7 +32,16 @@ from .port.support.errors import (
     torch_error,
     what,
 )
-from .port.support.gpu import attempt, bits, cuda, current_handle, data_ptr, sizes, stored
+from .port.support.gpu import (
+    attempt,
+    bits,
+    cuda,
+    current_handle,
+    data_ptr,
+    size_or_zero,
+    sizes,
+    stored,
+)
 from .port.support.memory import (
     Item,
     Memory,
@@ -47,6 +56,7 @@ from .port.support.memory import (
     store,
 )
 from .port.support.numbers import cmath, div, fdiv, narrow, parse, rem
+from .port.support.random import draw, mt19937, uniform_int
 from .port.support.streams import Stream, cerr, cout, sprintf
 
 __all__ = [
@@ -74,6 +84,7 @@ __all__ = [
     "destructor",
     "distance",
     "div",
+    "draw",
     "entries",
     "exception",
     "extreme",
@@ -88,6 +99,7 @@ __all__ = [
     "logic_error",
     "memcpy",
     "memset",
+    "mt19937",
     "narrow",
     "order",
     "out_of_range",
@@ -99,6 +111,7 @@ __all__ = [
     "runtime_error",
     "same",
     "section",
+    "size_or_zero",
     "sizes",
     "sprintf",
     "store",
@@ -106,6 +119,7 @@ __all__ = [
     "substr",
     "test_case",
     "torch_error",
+    "uniform_int",
     "value",
     "what",
     "write",

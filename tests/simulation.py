@@ -20,8 +20,8 @@ import numpy as np
 import cudnnfe as fe
 from cudnnfe.compiler.checking import trial
 from cudnnfe.compiler.checking.transfer import Buffer
-from cudnnfe.compiler.programs.linking import encoded, workspace_of
-from cudnnfe.compiler.programs.steps import Fill, Kernel, Number, Planned, is_address
+from cudnnfe.compiler.linking.linking import encoded, workspace_of
+from cudnnfe.compiler.linking.steps import Fill, Kernel, Number, Planned, is_address
 from cudnnfe.model.abi.dtypes import numpy_dtype
 from cudnnfe.model.reference.values import unfolded
 from cudnnfe.quirks.alignment import underaligned

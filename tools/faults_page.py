@@ -10,9 +10,10 @@ _HEAD = """# Known faults of cuDNN
 <!-- Written by `python -m tools.faults_page`. -->
 
 Some of cuDNN's engines take a graph and then return wrong numbers with success, or fail to run it.
-cudnnfe keeps a catalogue of these faults, which were seen on Hopper GPUs. It is not complete:
-[`verify`](testing.md) checks a plan of yours, and [`cudnnfe sweep`](command-line.md#sweep) looks
-for more.
+[The check of each plan](checking.md) stops most of them on any GPU. This catalogue, of faults that
+were seen on Hopper, says why a plan failed and what to do about it. It also decides where no check can
+be made, and for the *elusive* faults, which one run may not show. It is not complete:
+[`cudnnfe sweep`](command-line.md#sweep) looks for more.
 
 ```python
 import cudnnfe as fe
@@ -23,51 +24,13 @@ for fault in fe.known_faults(s, 1, fe.DeviceProperties.named("H200")):  # of eng
     print(fault.name, fault.effect, fault.way_round)
 ```
 
-## What is done about them
-
-| Call | With a faulty engine |
-|---|---|
-| `build_plan`, `autotune`, `fe.ops` | take another; if none is left, raise `NotSupportedError` with the workaround |
-| `build_program` | takes another, or generates a kernel |
-| `explain` | does not count it, and gives the fault as a reason |
-| `PlanStore.load` | warns, and returns `None` |
-| `ExecutionPlanBuilder.build`, and finalizing a plan's `Descriptor` | raise `NotSupportedError`, so that the usual loop takes the next config |
-| `loadFromJson`, and unpickling a plan | load it, and running it raises `NotSupportedError` |
-| `cudnnGetPlan`, `cudnnFindPlan`, `ExecutionPlanCache` | pass over it |
-
-A fault that shows only on some values, such as `pointwise_into_fp8`, is treated as any other.
-With `check=True`, `build_plan` and `autotune` run the plan against the NumPy reference, which also
-catches faults that are not listed.
-
-## cuDNN as it is
-
-To test cuDNN itself, or where your values rule a fault out, switch the catalogue off:
-
-```python
-with fe.unchecked():
-    print(fe.explain(s, fe.DeviceProperties.named("H200")).supported)
-```
-
-| Way | Holds for |
-|---|---|
-| `allow_known_faults=True` | one call of `build_plan`, `autotune`, `explain` or `PlanStore.load` |
-| `with fe.unchecked():` | this thread or task, with the threads and processes in which cudnnfe works for it. `fe.ops` ignores it, as it keeps its plans for later calls. |
-| `CUDNNFE_CHECK=off` | the whole process, with `fe.ops` |
-
-A plan that was made so runs anywhere. Graphs that would [crash cuDNN](safety.md#what-is-checked) while it plans are
-still refused, and `check=True` still checks.
+[The check's page](checking.md#what-happens-to-a-plan-that-fails) says what each call does with a faulty
+plan, and [how to get cuDNN as it is](checking.md#turning-it-off).
 
 ## On another cuDNN or GPU
 
-A fault that was seen on one cuDNN and GPU may be absent on yours. Given a handle, cudnnfe finds out.
-Each entry has a small example. The first time that a graph matches the entry, that example runs on
-each engine in a child process, which takes some seconds. The
-answer is kept for that cuDNN and GPU model in [the user's cache](ops.md), `~/.cache/cudnnfe/ops.sqlite`.
-Delete that file to ask again.
-
-The question stays open with a profile in place of a handle, and when the example does not run on
-the engine. Other engines are then preferred, and a plan with the doubtful one gives a
-`KnownFaultWarning`.
+A fault that was seen on one cuDNN and GPU may be absent on yours. With a handle, the check decides. With a
+profile, other engines are preferred, and a plan with the doubtful one gives a `KnownFaultWarning`.
 
 ## From C++
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 
 from cudnnfe.compiler.checking.checker import checked
-from cudnnfe.compiler.planning.judging import Outcome, handle_on, judge, tried
+from cudnnfe.compiler.checking.judging import Outcome, handle_on, judge, tried
 from cudnnfe.compiler.planning.search import Search, aimed_at, plan_from
 from cudnnfe.frontend.operations.graph import OperationGraph_v8
 from cudnnfe.model.abi.errors import cudnnException
@@ -19,7 +19,7 @@ from cudnnfe.quirks.catalogue import CATALOGUE, catalogue_matches
 from cudnnfe.quirks.fault import KnownFault
 from cudnnfe.runtime.checking import BAD
 from cudnnfe.runtime.child import Child
-from cudnnfe.tooling.sweep.running import Sweep
+from cudnnfe.tooling.children import Children
 
 
 def _outcomes(
@@ -57,8 +57,8 @@ def _judged(child: Child, fault: KnownFault) -> list[Outcome]:
 def main() -> None:
     """Print each example that fails and is not stopped, and the counts."""
     failing, stopped = 0, 0
-    with Sweep(int(sys.argv[1]) if sys.argv[1:] else 8, lambda *_: None) as sweep:
-        for fault, bad in zip(CATALOGUE, sweep._each("", _judged, CATALOGUE), strict=True):
+    with Children(int(sys.argv[1]) if sys.argv[1:] else 8, lambda *_: None) as children:
+        for fault, bad in zip(CATALOGUE, children.each("", _judged, CATALOGUE), strict=True):
             missed = [each for each in bad if not each.refusal]
             failing, stopped = failing + bool(bad), stopped + bool(bad and not missed)
             for each in missed:

@@ -56,7 +56,7 @@ def _outcome(test: Callable[[], None], stops_early: bool) -> str:
         except (_Stopped, SkipTest) as error:
             return "skipped" if isinstance(error, SkipTest) else "stopped"
         except Exception as error:
-            return f"failed: {type(error).__name__}: {error}"[:300]
+            return f"failed: {type(error).__name__}: {error}"[:600]
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
     return "ended"

@@ -50,16 +50,23 @@ def unit_roundoff(data_type: DataType) -> float:
     return 0 if is_whole(data_type) else float(limits(data_type).eps) / 2
 
 
+def ends_of(data_type: DataType) -> tuple[float, float]:
+    """Give the numbers at which cuDNN stops a value: only integers, FP8 and FP4 have such ends."""
+    if dtype_of(data_type).kind == "b":
+        return 0, 1
+    if not is_whole(data_type) and ELEMENTS[data_type].bits > 8:
+        return -np.inf, np.inf
+    top = min(float(limits(data_type).max), 2.0**63 - 1024)  # the last float64 that int64 holds
+    return float(limits(data_type).min), top
+
+
 def saturated(values: Array, data_type: DataType) -> Array:
-    """Bring values into a type's range as cuDNN does: integers, FP8 and FP4 stop at their ends."""
+    """Bring values into a type's range."""
     if dtype_of(data_type).kind == "b":
         return np.asarray(values != 0, np.float64)
-    if is_whole(data_type):
-        top = min(limits(data_type).max, 2.0**63 - 1024)  # the last float64 that int64 holds
-        return np.asarray(np.clip(np.nan_to_num(values), limits(data_type).min, top))
-    if ELEMENTS[data_type].bits <= 8:
-        return np.clip(values, float(limits(data_type).min), float(limits(data_type).max))
-    return values
+    if (ends := ends_of(data_type))[1] == np.inf:
+        return values
+    return np.asarray(np.clip(np.nan_to_num(values) if is_whole(data_type) else values, *ends))
 
 
 def stored(values: Array, data_type: DataType) -> Array:

@@ -7,12 +7,12 @@ from threading import Lock
 from typing import Any
 
 from ..compiler.kernels.sources import Source
+from ..compiler.linking.linking import linked
+from ..compiler.linking.steps import Argument, Kernel
 from ..compiler.planning.threads import compiling_pool
 from ..compiler.programs.building import program_for
-from ..compiler.programs.linking import linked
 from ..compiler.programs.parts import Options
 from ..compiler.programs.program import Program
-from ..compiler.programs.steps import Argument, Kernel
 from ..compiler.store import cache as store
 from ..frontend.execution.parameters import Parameter
 from ..frontend.execution.signature import Signature

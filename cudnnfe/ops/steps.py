@@ -5,8 +5,8 @@ from math import gcd, prod
 from typing import Any, NamedTuple
 
 from ..compiler.kernels.sources import Source
-from ..compiler.programs import steps as program
-from ..compiler.programs.steps import Fill, Function, Kernel
+from ..compiler.linking import steps as program
+from ..compiler.linking.steps import Fill, Function, Kernel
 from ..model.layout import span
 from .arrays import (
     ALIGNMENT,

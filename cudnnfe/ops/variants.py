@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
-from ..compiler.programs.steps import Planned
+from ..compiler.linking.steps import Planned
 from ..frontend.operations.graph import OperationGraph_v8, build_graph
 from ..model.abi.errors import BadParamError
 from ..model.conversion import as_graph

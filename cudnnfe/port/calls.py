@@ -289,6 +289,12 @@ def _operator(ctx: Context, sign: str, *operands: Expr) -> Expr | None:
 def _call_value(ctx: Context, callee: Expr, arguments: list[Expr]) -> Expr:
     if callee.type.kind == "record":
         return _method(ctx, callee, "operator()", arguments)
+    if callee.type == types.GENERATOR and not arguments:
+        ctx.effects.append("call")
+        return Expr(f"cpp.draw({callee.code})", types.SIZE)
+    if callee.type.name == types.UNIFORM and [x.type for x in arguments] == [types.GENERATOR]:
+        ctx.effects.append("call")
+        return Expr(f"cpp.uniform_int({listed([callee, *arguments])})", callee.type.args[0])
     if not isinstance(callee.type.entity, Signature):
         raise Untranslatable(f"calling {callee.type} has no translation")
     signature, spelled = callee.type.entity, callee.atom

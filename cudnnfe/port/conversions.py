@@ -33,6 +33,10 @@ def _mapping(ctx: Context, type: Type, pairs: str) -> str:
 
 def zero(ctx: Context, type: Type) -> Expr:
     """Make the value that `T{}` has. A variable that C++ leaves uninitialized gets it too."""
+    if type == types.GENERATOR:
+        return Expr("cpp.mt19937()", type)
+    if type.name == types.UNIFORM:
+        raise Untranslatable(f"{type.name} needs both its ends")
     if type.kind == "array" and type.length is not None:
         item = zero(ctx, type.item).code
         if type.item.is_mutable or "(" in item:
@@ -312,6 +316,8 @@ def braced(ctx: Context, items: list[Expr], type: Type) -> Expr:
         return ctx.run("construct", type, items, True)  # type: ignore[no-any-return]
     if not items:
         return zero(ctx, type)
+    if type == types.GENERATOR:
+        return Expr(f"cpp.mt19937({listed(initial(ctx, x, types.SIZE) for x in items)})", type)
     if type.kind == "array" and type.name and items[0].items and not type.item.is_mutable:
         is_doubled = len(items) == 1 and type.item.kind not in ("tuple", "handle")
         items = items[0].items if is_doubled else items  # std::array<int, 2>{{1, 2}}
@@ -342,7 +348,8 @@ def braced(ctx: Context, items: list[Expr], type: Type) -> Expr:
 def constructed(ctx: Context, items: list[Expr], type: Type) -> Expr:
     """Translate `T(items)`."""
     first = items[0].type if items else None
-    if first is None or type.kind == "tuple" or (first == type and len(items) == 1):
+    is_listed = type.kind == "tuple" or type == types.GENERATOR
+    if first is None or is_listed or (first == type and len(items) == 1):
         return braced(ctx, items, type)
     if type.kind == "record":
         return ctx.run("construct", type, items, False)  # type: ignore[no-any-return]

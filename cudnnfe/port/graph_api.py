@@ -49,6 +49,8 @@ def method(ctx: Context, this: Expr, name: str, arguments: list[Expr]) -> Expr:
     is_fallible = places or name in _FALLIBLE
     result = frontend.ERROR if is_fallible else frontend.result_of(name, this.type)
     ctx.effects += [] if name.startswith(("get_", "is_")) and not places else ["call"]
+    if name == "get_workspace_size_plan_at_index" and not places:
+        return Expr(f"cpp.size_or_zero({this.atom}.{name}, {listed(given)})", result)
     if result != frontend.ERROR:
         made = Expr(f"{this.atom}.{name}({listed(given)})", result, root=this.root)
         made.shared = result == this.type and this.shared

@@ -153,6 +153,8 @@ def _library_template(ctx: Context, name: str, nodes: list[Node]) -> Type | None
     if name == "std::array":
         length = constant(template_argument(ctx, nodes[-1]))
         return Type("array", "std::array", (ctx.type(nodes[0]),), length)
+    if name == types.UNIFORM:
+        return Type("tuple", name, (ctx.type(nodes[0]),) * 2)
     if name == "std::shared_ptr":
         return replace(types.pointer_to(ctx.type(nodes[0])), is_counted=True)
     if name == "std::unique_ptr":

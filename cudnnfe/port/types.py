@@ -202,6 +202,10 @@ def common(a: Type, b: Type) -> Type:
     return long_long(wider) if is_longest else wider
 
 
+GENERATOR = Type("array", "std::mt19937", (Type("int", "uint32"),), 625)
+UNIFORM = "std::uniform_int_distribution"  # the name of a tuple of its two ends
+
+
 def _named() -> dict[str, Type]:
     table = {
         VOID: "void",
@@ -219,6 +223,7 @@ def _named() -> dict[str, Type]:
         STRING: "string std::string_view",
         STREAM: "std::stringstream std::ostringstream std::ostream",
         TENSOR: "at::Tensor",
+        GENERATOR: "std::mt19937",
         Type("vector", args=(LONG,), is_view=True): "at::IntArrayRef",
         Type("object", "threading.Lock"): "std::mutex",
         Type("object", "threading.RLock"): "std::recursive_mutex",

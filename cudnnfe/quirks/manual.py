@@ -18,7 +18,8 @@ def page() -> str:
     for fault in CATALOGUE:
         family = fault._applies.__globals__["__doc__"].partition(".")[0]  # its file's docstring
         where = engines_of(fault), ", ".join(fault.seen_on)
-        row = f"`{fault.name}`", *where, fault.effect, fault.way_round
+        effect = fault.effect + " It is elusive." * fault._elusive
+        row = f"`{fault.name}`", *where, effect, fault.way_round
         families.setdefault(family, []).append(row)
     head = "Fault", "Engines", "Seen on", "What happens", "Workaround"
     return "\n\n".join(f"## {title}\n\n{table(head, rows)}" for title, rows in families.items())

@@ -163,6 +163,11 @@ class Child:
             if kind == _ITEM:  # it is dead, or still at work
                 self.close()
 
+    def interrupt(self) -> None:
+        """From another thread, make a `run` that is under way raise `Died`."""
+        if process := self._process:
+            process.kill()
+
     def close(self) -> None:
         """End the process. In a fork of the process that started it, only let go of it."""
         self._process = None

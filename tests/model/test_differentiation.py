@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cudnnfe as fe
-from cudnnfe.compiler.programs.steps import Kernel
+from cudnnfe.compiler.linking.steps import Kernel
 from cudnnfe.model import manual
 from cudnnfe.model.kinds import KINDS
 from cudnnfe.model.node import Node

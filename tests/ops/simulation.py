@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 
-from cudnnfe.compiler.programs.linking import workspace_of
+from cudnnfe.compiler.linking.linking import workspace_of
 from cudnnfe.model.abi.dtypes import numpy_dtype
 from cudnnfe.ops.device import Device, name_of
 from cudnnfe.ops.steps import Run

@@ -58,3 +58,5 @@ std::vector<fe::DataType_t> scalars() {
     return {graph.tensor(1.f)->get_data_type(), graph.tensor(int64_t(1))->get_data_type(),
             last.value()->get_data_type()};
 }
+
+int64_t size_of_no_plan() { return fe::graph::Graph().get_workspace_size_plan_at_index(0); }

@@ -37,6 +37,10 @@ def test_a_failure_is_an_error_t(module):
     assert "shapeless" in module["incomplete"]()
 
 
+def test_the_overload_with_no_error_t_gives_0_on_failure(module):
+    assert module["size_of_no_plan"]() == 0
+
+
 def test_a_requirement_says_what_failed(module):
     with pytest.raises(AssertionError, match="build_operation_graph"):
         module["test_too_early"]()

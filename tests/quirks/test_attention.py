@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cudnnfe as fe
-from cudnnfe.compiler.planning.judging import every_engine
+from cudnnfe.compiler.checking.judging import every_engine
 from cudnnfe.model.attention import backward
 from cudnnfe.model.reference.evaluation import Schedule
 from cudnnfe.model.reference.inputs import complete

@@ -1,5 +1,6 @@
 """One run's memory on the GPU: a plan's tensors at their real size, with guards between them."""
 
+import struct
 from collections.abc import Mapping, Sequence
 from math import prod
 from typing import NamedTuple
@@ -10,10 +11,10 @@ from ...frontend.execution.parameters import Parameter
 from ...model.abi.dtypes import ELEMENTS
 from ...model.abi.naming import show_uid
 from ...model.layout import Dims, packed_strides
-from ...model.numeric import Array
+from ...model.numeric import Array, ends_of
 from ...model.tensor import MAX_AXES, Tensor
 from ..kernels.sources import ELEMENT_TYPES, Source, element_type
-from ..programs.steps import Argument, Fill, Kernel, Steps
+from ..linking.steps import Argument, Fill, Kernel, Steps
 from .machine import Machine, at
 from .verification import Comparison, blindness
 
@@ -164,7 +165,8 @@ class Bench:
         for view, (uid, each), size in zip(views, expected.items(), sizes, strict=True):
             places = map(at, (self.addresses[uid], each.values, each.margins, address))
             kind = _TYPES.index(element_type(view.tensor.dtype))
-            own = view.words(self._folded[uid].size), kind, 1 + float(noticed)
+            reals = (struct.pack("d", x) for x in (*ends_of(view.tensor.dtype), 1 + noticed))
+            own: list[Argument] = [view.words(self._folded[uid].size), kind, *reals]
             launches.append(_probe("compare", view.size, *places, *own))
             address += size
         spans = (*self._free, (self.workspace, self._workspace_size))

@@ -12,41 +12,29 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...frontend.engines.config import EngineConfig_v8
 from ...frontend.execution.plan import ExecutionPlan_v8
 from ...model.abi.errors import cudnnException
-from ...model.editing import packed
 from ...model.files.writer import digest
 from ...model.node import Graph
 from ...model.queries import OncePerGraph
-from ...quirks.catalogue import revealers
 from ...runtime.checking import BAD, BLIND, CRASHED, HUNG, RIGHT, UNJUDGED, Verdict
 from ...runtime.child import Child, Died
 from ...runtime.devices.handle import NativeHandle
 from ...runtime.devices.targets import gpu_model
-from ...runtime.gpu.cuda import uuid_of
 from ...runtime.native.library import cudnnGetVersion, library_path
 from ...runtime.native.loader import VARIABLE
 from ...runtime.storage.entries import Key, user_cache
+from .question import Question, question_about
 
 REVISION = 1  # of the check. A new one asks again.
 IDLE_SECONDS = 20  # after which the child ends, and so gives its CUDA context back
 _PATIENCE_SECONDS, _RETRY_SECONDS = 180, 60
 _MOST_VERDICTS = 4096
-_digest, _packed = OncePerGraph(digest), OncePerGraph(packed)
+_digest = OncePerGraph(digest)
 _verdicts: OrderedDict[Key, Verdict] = OrderedDict()
-
-
-class Question(NamedTuple):
-    """What the child is told of a graph and of a config."""
-
-    gpu: bytes  # its UUID, as the child may number the GPUs in another way
-    graph: bytes
-    reveals: bool  # whether to take the inputs on which its known faults show
-    choice: tuple[int, dict[int, int]]
-    notes: tuple[int, ...]
 
 
 def _in_child(name: str, *arguments: Any) -> Iterator[Any]:
@@ -132,15 +120,10 @@ def _keep(key: Key, verdict: Verdict) -> None:
             cache.put(key, json.dumps(verdict).encode())
 
 
-def _question(graph: Graph, config: EngineConfig_v8, target: NativeHandle) -> Question:
-    gpu, notes = uuid_of(target.context.device), tuple(map(int, config._numerical_notes(graph)))
-    return Question(gpu, _packed(graph), bool(revealers(graph)), config._choice(), notes)
-
-
 def foreseen(graph: Graph, config: EngineConfig_v8, target: NativeHandle) -> Verdict | None:
     """Give the verdict on a config, if there is one. If not, get ready while its plan compiles."""
     if (verdict := _recalled(_config_key(graph, config, target))) is None:
-        _examiners[target.context.device].prepare(_question(graph, config, target))
+        _examiners[target.context.device].prepare(question_about(graph, config, target))
     return verdict
 
 
@@ -175,7 +158,7 @@ def checked(
 
         inputs = read_inputs(graph, inputs)
     verdict = _examiners[target.context.device].ask(
-        _question(graph, plan._config, target), text, inputs
+        question_about(graph, plan._config, target), text, inputs
     )
     for key in keys:
         _keep(key, verdict)

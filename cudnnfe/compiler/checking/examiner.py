@@ -20,9 +20,9 @@ from ...runtime.devices.targets import has_room
 from ...runtime.gpu.cuda import start, uuid_of
 from ..planning.search import plan_from
 from .bench import compile_probes
-from .checker import Question
 from .exam import Exam, Inputs
 from .machine import Machine
+from .question import Question
 from .verdicts import is_lost, verdict_from
 
 SEED = 1  # not `verify`'s, so that one tries other inputs
@@ -34,7 +34,7 @@ _threads = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
 def _machine(gpu: bytes) -> Machine:
     for device in range(start()):
         if uuid_of(device) == gpu:
-            machine = Machine(Handle(device))
+            machine = Machine(Handle(device), guest=True)
             compile_probes(machine)
             return machine
     raise NotSupportedError("CUDA_VISIBLE_DEVICES hides it")

@@ -1,5 +1,6 @@
 """All that the check asks of a GPU."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,13 +10,13 @@ from ...frontend.execution.signature import Signature
 from ...model.abi.errors import InternalError, NotSupportedError
 from ...model.numeric import Array
 from ...runtime.devices.handle import Handle, on_gpu
-from ...runtime.devices.targets import multiprocessors
+from ...runtime.devices.targets import has_room, multiprocessors
 from ...runtime.gpu.cuda import call
 from ...runtime.gpu.driver import DeviceMemory
 from ..kernels.sources import Source
+from ..linking.linking import linked
+from ..linking.steps import Kernel, Place, Steps
 from ..planning.threads import compiling_pool
-from ..programs.linking import linked
-from ..programs.steps import Kernel, Place, Steps
 from ..store.cache import machine_code
 
 
@@ -25,20 +26,21 @@ def at(address: int) -> Place:
 
 
 class Machine:
-    """A handle's GPU."""
+    """A handle's GPU. A `guest` leaves half of the free memory to the process that it serves."""
 
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, handle: Handle, guest: bool = False) -> None:
         if not isinstance(handle, Handle):
             raise TypeError(f"a check wants a Handle, not {type(handle).__name__}")
         self.handle, self.units = handle, multiprocessors(handle._native)
+        self._guest = guest
         self._codes: dict[Source, bytes] = {}
 
     def allocate(self, size: int) -> DeviceMemory:
         """Return memory, which lasts as long as the object."""
-        try:
-            return DeviceMemory(self.handle._native.context, size)
-        except (InternalError, OverflowError):
-            raise NotSupportedError(f"the GPU lacks {size:,} free bytes for the check") from None
+        if not self._guest or has_room(self.handle._native, 2 * size):
+            with suppress(InternalError, OverflowError):
+                return DeviceMemory(self.handle._native.context, size)
+        raise NotSupportedError(f"the GPU has no {size:,} bytes to spare for the check")
 
     def holding(self, array: Array) -> DeviceMemory:
         """Return memory with an array's bytes, in row-major order."""

@@ -21,7 +21,7 @@ from ...model.abi.errors import NotSupportedError
 from ...model.kinds.pointwise import Pointwise
 from ...model.kinds.rng import Rng
 from ...model.node import Graph, Move, Node, Product
-from ...model.numeric import limits, unit_roundoff
+from ...model.numeric import ends_of, limits, unit_roundoff
 from ...model.reference.evaluation import Schedule, computed
 from ...model.reference.flash import narrowed, narrowing_error
 from ...model.reference.folding import Folding, products_in
@@ -34,16 +34,14 @@ from ...model.reference.roundoff import (
     pointwise_output,
 )
 from ...model.tensor import Tensor
-from ..kernels.formulas import formula, random_words
+from ..kernels.formulas import formula, precision_of, random_words
 from ..kernels.fusion import fused
 from ..kernels.memory import scratch
 from ..kernels.recording import Recording
 from ..kernels.traced import Traced
-from ..programs.assembling import launches_of
-from ..programs.linking import workspace_of
-from ..programs.lowering import precision_of
-from ..programs.steps import Steps
-from ..programs.values import PlanStep
+from ..linking.linking import workspace_of
+from ..linking.pieces import PlanStep, launches_of
+from ..linking.steps import Steps
 from .bench import Expected
 from .machine import Machine, at
 
@@ -57,17 +55,11 @@ _MOST_PRODUCTS = 1 << 42
 _MOST_WORKSPACE = 1 << 30  # bytes, beyond which it works in pieces
 
 
-def _stops_at_its_ends(dtype: c.cudnnDataType_t) -> bool:
-    return is_whole(dtype) or ELEMENTS[dtype].bits <= 8
-
-
-def _saturated(x: Traced, dtype: c.cudnnDataType_t) -> Any:
-    if "BOOLEAN" in dtype.name:
-        return x != 0
-    if not _stops_at_its_ends(dtype) or x.rounded(dtype).term is x.term:
+def _saturated(x: Traced, dtype: c.cudnnDataType_t) -> Traced:
+    low, high = ends_of(dtype)
+    if high == inf or x.rounded(dtype).term is x.term:
         return x
-    x = x.nan_to_num() if is_whole(dtype) else x
-    return x.clip(float(limits(dtype).min), float(limits(dtype).max))
+    return (x.nan_to_num() if is_whole(dtype) else x).clip(low, high)
 
 
 class _Tracer:
@@ -131,7 +123,7 @@ class _Tracer:
         return 0
 
     def results(self, schedule: Schedule, sources: dict[int, Traced]) -> dict[int, Traced]:
-        """Trace the graph, and give each result before it is rounded to its type."""
+        """Trace the graph, and give each result before it is brought into its type."""
         known, found, self.narrow = dict(sources), {}, narrowed(schedule.nodes)
         for node in schedule.nodes:
             precision = precision_of(node)
@@ -145,12 +137,11 @@ class _Tracer:
             results = self._apart(results) if joins else results
             for port, tensor in node.writes.items():
                 y = results[port].bounded()
-                y = _saturated(
-                    self._erring(y, self._own_error(node, values, port, y)), tensor.dtype
-                )
+                y = self._erring(y, self._own_error(node, values, port, y))
                 if port in defined:
                     y = self._erring(y, np.where(defined[port], 0, inf))
-                found[tensor.uid] = y = y.bounded()
+                found[tensor.uid] = y = (y != 0 if "BOOLEAN" in tensor.dtype.name else y).bounded()
+                y = _saturated(y, tensor.dtype)
                 known[tensor.uid] = self._erring(y, self._rounding(y, tensor.dtype)).bounded()
         return found
 
@@ -166,8 +157,8 @@ class _Tracer:
         )
         margin = _SLACK * np.maximum(moved, _NEIGHBOURS * mean)
         size = finite_size(exact) + margin
-        margin = margin + half_step(size, tensor.dtype)
-        if not _stops_at_its_ends(tensor.dtype):
+        margin = margin + half_step(np.minimum(size, end := ends_of(tensor.dtype)[1]), tensor.dtype)
+        if end == inf:
             margin = np.where(size > float(limits(tensor.dtype).max), inf, margin)
         margin = np.where(np.isnan(exact), inf, margin)  # which some functions may pass over
         earlier: Any = self.is_exact.where(0, memory.reading(margins))

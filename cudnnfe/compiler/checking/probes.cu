@@ -48,11 +48,12 @@ inline double distance(double x, double value) {
 struct Findings { double compared, wrong, zeros_wrong, scaled_wrong, finite, largest, share, element, actual, value, margin; };
 
 extern "C" __global__ void compare(void* data, const double* values, const double* margins, Findings* found,
-                                   View view, Long type, float factor, Long threads) {
+                                   View view, Long type, double low, double high, double factor, Long threads) {
     Findings own = {0, 0, 0, 0, 0, 0, -1};
     for (Long element = FIRST, from; element < view.size; element += threads) {
         Long place = view.place(element, from);
         double actual, value = values[from], margin = margins[from];
+        value = value < low ? low : value > high ? high : value;
         with_type(type, [&](auto kind) {
             using T = decltype(kind);
             typename T::Bits ones;

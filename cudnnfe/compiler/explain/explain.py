@@ -90,8 +90,8 @@ class _Inquiry:
 
     def program(self) -> Suggestion | None:
         """Say what `build_program` would do, if it can run the graph."""
+        from ..linking.pieces import PlanStep
         from ..programs.assembling import chosen, shown  # which imports NumPy
-        from ..programs.values import PlanStep
 
         try:
             pieces = chosen(self.graph, self.parts)

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...model.abi import enums as c
+from ...model.abi.dtypes import is_whole
 from ...model.abi.errors import NotSupportedError
 from ...model.kinds.convolution import Convolution
 from ...model.kinds.moe import Experts, GroupedMatmul, routes, scatters
 from ...model.kinds.resample import Resample, ResampleBackward, ResampleForward
 from ...model.kinds.reshape import Reshape
 from ...model.kinds.rng import Rng
+from ...model.kinds.sdpa import AttentionBackward
 from ...model.layout import Dims, span
 from ...model.node import Node
 from . import scalars
@@ -27,6 +29,13 @@ from .terms import ALWAYS, ZERO, Kind, Term, linear, raveled, term, whole
 from .traced import LARGE, Traced, concatenated
 
 Arrays = dict[str, Traced]
+
+
+def precision_of(node: Node) -> Kind:
+    """Choose an operation's reals. A subgraph's slope is a difference quotient, so in DOUBLE."""
+    slopes = isinstance(node, AttentionBackward) and node.subgraph
+    exact = node.compute_type is c.CUDNN_DATA_DOUBLE or is_whole(node.compute_type)
+    return Kind.DOUBLE if exact or slopes else Kind.FLOAT
 
 
 @singledispatch

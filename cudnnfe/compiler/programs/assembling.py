@@ -1,12 +1,10 @@
 """Choose a graph's steps, and join them into a Program."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from ...frontend.execution.parameters import parameters_of
-from ...frontend.execution.plan import ExecutionPlan_v8
 from ...frontend.execution.signature import Signature
-from ...model.abi.dtypes import ELEMENTS
 from ...model.abi.errors import NotSupportedError
 from ...model.files.writer import digest
 from ...model.kinds.block_scale import Dequantize
@@ -14,18 +12,15 @@ from ...model.kinds.matmul import Matmul
 from ...model.kinds.reduction import Reduction
 from ...model.kinds.softmax import Softmax
 from ...model.node import Graph
-from ...model.tensor import Tensor
 from ...runtime.devices.targets import multiprocessors
-from ..kernels.fusion import Group
-from ..kernels.writer import written
+from ..linking.linking import linked
+from ..linking.pieces import Piece, PlanStep, launches_of
+from ..linking.steps import Kernel, Planned
 from ..planning.notes import numerical_notes_of
 from .in_place import reuses_in_steps
-from .linking import linked
 from .lowering import lowered
 from .parts import Parts
 from .program import Program, Step
-from .steps import Argument, Kernel, Number, Place, Planned, Steps
-from .values import Piece, PlanStep
 
 
 def _may_be_one_plan(graph: Graph) -> bool:
@@ -58,30 +53,6 @@ def chosen(graph: Graph, parts: Parts, as_one: bool = False) -> list[Piece]:
         if plans and (steps := _whole(graph, parts)):
             return steps
         raise
-
-
-def launches_of(
-    pieces: Sequence[Piece], uids: Sequence[int], units: int, plans: Mapping[str, ExecutionPlan_v8]
-) -> Steps:
-    """Write the kernels. The tensors with the `uids` get the slots, and the others are scratch."""
-    steps, slots = Steps(), {uid: slot for slot, uid in enumerate(uids)}
-
-    def argument(tensor: Tensor, start: int = 0) -> Argument:
-        if tensor.uid not in slots:
-            slots[tensor.uid] = steps.buffer(tensor.layout.nbytes)
-        slot, offset = slots[tensor.uid], start * ELEMENTS[tensor.dtype].bits // 8
-        return Number(slot) if tensor.by_value else Place(slot, offset)
-
-    for piece in pieces:
-        if isinstance(piece, Group):
-            source, blocks, threads, tensors = written(piece, units)
-            launch = Kernel(source, "generated", blocks, threads, tuple(map(argument, tensors)))
-            steps.launches.append(launch)
-        else:
-            plan, places = plans.get(digest(piece.graph)), piece.places
-            arguments = tuple(argument(*each) for each in places.values())
-            steps.launches.append(Planned(piece.graph, plan, tuple(places), arguments))
-    return steps
 
 
 def shown(graph: Graph, piece: Piece, parts: Parts) -> Step:

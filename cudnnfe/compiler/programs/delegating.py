@@ -20,11 +20,12 @@ from ..kernels.formulas import convolved
 from ..kernels.memory import is_ordinary, lying_as, scratch
 from ..kernels.terms import Kind
 from ..kernels.traced import Traced, concatenated
+from ..linking.pieces import PlanStep
 from . import offers
 from .arrangements import Arrangement, convolutions, matmul_as_convolution, matmuls, patches
 from .choosing import Costs, Judge, bytes_of, direct_home
 from .offers import DOUBLE, FLOAT, Offer, Tail, tail_of, types_for
-from .values import PlanStep, Values
+from .values import Values
 
 Arranger = Callable[[int], Iterable[Arrangement]]  # takes the number of elements in 16 bytes
 MOST_ELEMENTS, MOST_BATCH = 2**31 - 1, 65535  # of one plan

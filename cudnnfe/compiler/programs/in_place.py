@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...frontend.execution.in_place import Reuse, reuses_in
 from ...model.node import Graph
 from ..kernels.fusion import Group
-from .values import Piece
+from ..linking.pieces import Piece
 
 
 def reuses_in_steps(graph: Graph, steps: Sequence[Piece]) -> set[Reuse]:

@@ -3,30 +3,21 @@
 from functools import partial
 
 from ...model.abi import enums as c
-from ...model.abi.dtypes import is_whole
 from ...model.abi.errors import NotSupportedError
 from ...model.attention.pattern import roles_in
 from ...model.checks import running_order
 from ...model.kinds.rng import Rng
-from ...model.kinds.sdpa import AttentionBackward
 from ...model.kinds.signal import Signal
 from ...model.node import Graph, Node
 from ...model.reference.evaluation import computed
 from ...model.reference.flash import as_fused
-from ..kernels.formulas import formula
+from ..kernels.formulas import formula, precision_of
 from ..kernels.fusion import fused
 from ..kernels.memory import Store
-from ..kernels.terms import Kind
+from ..linking.pieces import Piece, PlanStep
 from .choosing import Judge
 from .delegating import Delegation
-from .values import Piece, PlanStep, Values
-
-
-def precision_of(node: Node) -> Kind:
-    """Choose an operation's reals. A subgraph's slope is a difference quotient, so in DOUBLE."""
-    slopes = isinstance(node, AttentionBackward) and node.subgraph
-    exact = node.compute_type is c.CUDNN_DATA_DOUBLE or is_whole(node.compute_type)
-    return Kind.DOUBLE if exact or slopes else Kind.FLOAT
+from .values import Values
 
 
 class _Lowering:

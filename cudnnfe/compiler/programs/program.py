@@ -13,8 +13,8 @@ from ...model import drawing
 from ...model.abi import enums as c
 from ...model.node import Graph
 from ...runtime.devices.handle import Handle
+from ..linking.steps import Steps
 from ..planning.explanation import short_tag
-from .steps import Steps
 
 _STEPS_SHOWN = 200
 

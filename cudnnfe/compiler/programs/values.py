@@ -1,41 +1,15 @@
 """What each of a graph's tensors holds so far, while the graph becomes steps."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 from ...model.abi import enums as c
 from ...model.kinds.batch_norm import GenStats
 from ...model.layout import packed_strides
 from ...model.node import Graph, Node
 from ...model.tensor import Tensor
-from ..kernels.fusion import Group
 from ..kernels.recording import Recording
 from ..kernels.traced import Traced
-
-
-class PlanStep(NamedTuple):
-    """A graph for cuDNN. `places` has, by uid, the tensor and the element at which each starts."""
-
-    graph: Graph
-    places: Mapping[int, tuple[Tensor, int]]
-    why: tuple[str, ...] = ()
-    operations: frozenset[int] = frozenset()
-
-    @property
-    def writes(self) -> list[Tensor]:
-        """The tensors whose memory it changes."""
-        return [self.places[uid][0] for uid in self.graph.written if uid in self.places]
-
-    @property
-    def reads(self) -> list[Tensor]:
-        """Those that it reads, or adds to."""
-        added = {tensor.uid for node in self.graph.nodes for tensor, _ in node.starts()}
-        unread = self.graph.written - added
-        return [tensor for uid, (tensor, _) in self.places.items() if uid not in unread]
-
-
-Piece = Group | PlanStep
 
 
 def _home(tensor: Tensor, graph: Graph) -> Tensor:

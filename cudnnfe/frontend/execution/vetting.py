@@ -1,7 +1,9 @@
 """Decide whether a plan may be given out: by the check on a GPU, and else by the catalogue."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ... import _hooks
 from ...model.abi.errors import KnownFaultWarning, NotSupportedError
@@ -14,7 +16,9 @@ from ...runtime.devices.targets import NativeTarget
 from ...runtime.warning import warn_caller
 from ..engines.config import EngineConfig_v8
 from ..engines.presence import Presence, presence
-from .plan import ExecutionPlan_v8
+
+if TYPE_CHECKING:
+    from .plan import ExecutionPlan_v8
 
 Faults = dict[KnownFault, bool]  # each with whether it was seen on this cuDNN and such a GPU
 _WAY_OUT = "Take another config, or build or load the plan under `with fe.unchecked():`"

@@ -15,7 +15,7 @@ from ..abi.frontend_enums import ResampleMode_t
 from ..layout import Dims
 from ..methods import Writer, method, per_axis
 from ..node import H200, Backward, Drawing, Gradients, Incoming, Node, precise
-from ..numeric import Array, Values, cannot, np
+from ..numeric import Array, Values, cannot, counting, np
 from ..ports import Input, Output, Parameters, Port, Setting
 from ..shapes import blame, misfit
 from ..tensor import Tensor
@@ -183,6 +183,19 @@ class ResampleForward(Resample, name="RESAMPLE_FWD"):
             return {"y": self._blend(values["x"], backward=False)}
         y, index = self._argmax(values["x"])
         return {"y": self.alpha * y, "idx": index}
+
+    def defined(self, values: Values) -> Values:
+        """A maximum of nothing but padding is not: cuDNN gives the type's lowest number."""
+        if self.mode != "MAXPOOL" or self.desc.padding_mode is not c.CUDNN_NEG_INF_PAD:
+            return {}
+        seen: Array = None
+        for axis, (size, stride, before, after) in enumerate(axes := self.desc.axes()):
+            if max(before, after) >= size:
+                places = counting(self.images[1][axis], values["x"], len(axes) - 1 - axis)
+                starts = places * int(stride) - int(before)
+                own = (starts > -int(size)) & (starts < self.images[0][axis])
+                seen = own if seen is None else seen & own
+        return {} if seen is None else dict.fromkeys(self.writes, seen)
 
     def gradients(self, s: Backward, d: Incoming) -> Gradients:
         """Spread the gradient back. With no index, max pooling looks for the maxima again."""

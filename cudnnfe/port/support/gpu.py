@@ -79,6 +79,13 @@ def attempt(
     return error_t()
 
 
+def size_or_zero(method: Callable[..., int], *arguments: Any) -> int:
+    """Ask for a workspace's size as the overloads with no `error_t` do, which give 0 on failure."""
+    sizes = [0]
+    attempt(method, *arguments, out=sizes.append)
+    return sizes[-1]
+
+
 def bits(type: Any) -> int:
     """Return the size of a DataType_t's element, as the frontend counts it."""
     others = {"NOT_SET": 0, "FAST_FLOAT_FOR_FP8": 8}

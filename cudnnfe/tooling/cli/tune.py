@@ -59,7 +59,7 @@ def add_parser(subparsers: Subparsers) -> None:
         help="leave out engines with this note, such as tensor_core; it may be repeated",
     )
     add("--time-budget", type=seconds, metavar="SECONDS", help="then start no more candidates")
-    add("--check", action="store_true", help="pass over a winner that disagrees with NumPy")
+    add("--check", action="store_true", default=None, help="fail if the winner cannot be checked")
     add_progress_option(parser)
     parser.set_defaults(run=_run)
 

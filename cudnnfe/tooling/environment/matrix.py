@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...compiler.planning import judging
+from ...compiler.checking import judging
 from ...model.abi.errors import cudnnException
 from ...runtime.checking import BAD, RIGHT
 from ...runtime.child import Child, Died

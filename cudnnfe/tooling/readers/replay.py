@@ -1,12 +1,13 @@
 """Run a program's very engine again on this GPU, in a process that may not survive it."""
 
+import os
 from collections.abc import Callable, Iterator
 from math import inf
 from statistics import median
 
+from ...compiler.checking.judging import child_on_our_cudnn, handle_on
 from ...compiler.checking.trial import Trial
 from ...compiler.checking.verdicts import verdict_on
-from ...compiler.planning.judging import child_on_our_cudnn, handle_on
 from ...compiler.planning.search import Search, plan_from
 from ...compiler.tuning.autotune import Contest
 from ...compiler.tuning.candidates import Candidate, Limits
@@ -18,13 +19,15 @@ from ...model.abi import enums as c
 from ...model.abi.errors import NotSupportedError, cudnnException
 from ...model.files.writer import to_json
 from ...runtime.checking import BAD, CRASHED, FAILED, UNJUDGED, Verdict
-from ...runtime.child import Died
+from ...runtime.child import Child, Died
 from ...runtime.native.library import cudnnGetVersion
 from ...runtime.native.loader import VARIABLE
+from ..children import Children
 from .audit import Row, Timing, release
 from .findings import Choice
 
 _PATIENCE = 600.0  # seconds for one graph
+_JOBS = 4  # processes that verify. Each has a CUDA context, and one graph's tensors.
 _TUNING_SECONDS, _ROUNDS = 20.0, 3
 # A program that has not accepted one of these is not sent to an engine that has it.
 _LIBERTIES = {
@@ -112,45 +115,52 @@ def _is_a_crash(death: Died) -> bool:
     return not death.hung and not str(death).startswith("SIGKILL")
 
 
+def _verdict(child: Child, row: Row) -> Verdict:
+    assert row.run is not None
+    try:
+        (verdict,) = child.run(_verify, to_json(row.graph), row.run.choice, timeout=_PATIENCE)
+    except Died as death:
+        return Verdict(CRASHED if _is_a_crash(death) else UNJUDGED, str(death))
+    except (cudnnException, MemoryError) as error:
+        return Verdict(UNJUDGED, str(error) or "out of memory")
+    if verdict.verdict in BAD:
+        child.close()  # its CUDA context may be lost
+    return verdict
+
+
+def _time(rows: list[Row], note: Callable[[str], None], advance: Advance) -> None:
+    with child_on_our_cudnn() as child:
+        for done, row in enumerate(rows):
+            advance("timing", done, len(rows))
+            assert row.run is not None
+            if row.verdict and row.verdict.verdict in (FAILED, CRASHED):
+                note(f"graph {row.number} was not timed: its engine does not run")
+                continue
+            question = to_json(row.graph), row.run.choice, row.is_wrong
+            try:
+                (row.timing,) = child.run(_tune, *question, timeout=_PATIENCE)
+            except (Died, cudnnException, MemoryError) as error:
+                note(f"graph {row.number} was not timed: {error}")
+                child.close()
+
+
 def replay(
     rows: list[Row], verify: bool, tune: bool, note: Callable[[str], None], advance: Advance
 ) -> None:
-    """Give each row that ran its verdict, its timing or both. On Ctrl-C, it keeps those so far."""
+    """Give each row that ran its verdict, its timing or both. On Ctrl-C, those so far stay."""
+    loaded, ours = release(cudnnGetVersion()), []
+    for row in (each for each in rows if each.run):
+        if row.run and (logged := release(row.run.version)) != loaded:
+            cure = f"set {VARIABLE} to the program's cuDNN"
+            note(f"cuDNN {logged}'s engines cannot be run on the loaded {loaded}: {cure}")
+        else:
+            ours.append(row)
     try:
-        _replay(rows, verify, tune, note, advance)
+        with Children(min(_JOBS, len(os.sched_getaffinity(0))), advance) as children:
+            verdicts = children.each("verifying", _verdict, ours if verify else [])
+            for place, verdict in enumerate(verdicts):
+                ours[place].verdict = verdict
+        _time(ours if tune else [], note, advance)
     except KeyboardInterrupt:
-        left = sum(bool(row.run and not (row.timing if tune else row.verdict)) for row in rows)
-        note(f"stopped by Ctrl-C, with {left} of {len(rows)} graphs not run again")
-
-
-def _replay(
-    rows: list[Row], verify: bool, tune: bool, note: Callable[[str], None], advance: Advance
-) -> None:
-    loaded = release(cudnnGetVersion())
-    with child_on_our_cudnn() as child:
-        for done, row in enumerate(rows):
-            advance("running the graphs again", done, len(rows))
-            if row.run is None:
-                continue
-            if (logged := release(row.run.version)) != loaded:
-                cure = f"set {VARIABLE} to the program's cuDNN"
-                note(f"cuDNN {logged}'s engines cannot be run on the loaded {loaded}: {cure}")
-                continue
-            text, choice = to_json(row.graph), row.run.choice
-            if verify:
-                try:
-                    (row.verdict,) = child.run(_verify, text, choice, timeout=_PATIENCE)
-                except Died as death:
-                    row.verdict = Verdict(CRASHED if _is_a_crash(death) else UNJUDGED, str(death))
-                except (cudnnException, MemoryError) as error:
-                    row.verdict = Verdict(UNJUDGED, str(error) or "out of memory")
-                if row.verdict.verdict in BAD:
-                    child.close()  # its CUDA context may be lost
-            if tune and row.verdict and row.verdict.verdict in (FAILED, CRASHED):
-                note(f"graph {row.number} was not timed: its engine does not run")
-            elif tune:
-                try:
-                    (row.timing,) = child.run(_tune, text, choice, row.is_wrong, timeout=_PATIENCE)
-                except (Died, cudnnException, MemoryError) as error:
-                    note(f"graph {row.number} was not timed: {error}")
-                    child.close()
+        left = sum(not (row.timing if tune else row.verdict) for row in ours)
+        note(f"stopped by Ctrl-C, before {left} of {len(ours)} graphs were done")

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+from ...compiler.checking.judging import Job, Outcome, handle_on, tried
 from ...compiler.checking.trial import Trial
 from ...compiler.checking.verdicts import in_numpy, verdict_on
-from ...compiler.planning.judging import Job, Outcome, handle_on, tried
 from ...compiler.planning.search import Search, aimed_at, plan_from
 from ...compiler.programs.building import build_program
 from ...frontend.engines.config import config_for

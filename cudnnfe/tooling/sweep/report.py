@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...compiler.planning.judging import Outcome
+from ...compiler.checking.judging import Outcome
 from ...model.checks import running_order
 from ...model.drawing import aligned
 from ...model.kinds.pointwise import Pointwise

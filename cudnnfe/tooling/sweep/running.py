@@ -1,31 +1,23 @@
 """A sweep: judge graphs in parallel, shrink what fails, and write the reports."""
 
 import json
-import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
-from typing import TypeVar
 
-from ...compiler.planning.judging import PATIENCE_SECONDS, Job, Outcome, every_engine, judge
-from ...compiler.tuning.display import Advance
+from ...compiler.checking.judging import PATIENCE_SECONDS, Job, Outcome, every_engine, judge
 from ...model.files.writer import to_json
 from ...model.node import Graph
-from ...runtime.checking import BAD
+from ...runtime.checking import BAD, CRASHED
 from ...runtime.child import Child, Died
-from ...runtime.native.library import library_path
-from ...runtime.native.loader import VARIABLE
+from ..children import Children
 from .graphs import drawn
 from .jobs import reproduction, through_build_program, through_builders, through_kernels
 from .report import Failure, Report
 from .variations import plainer
 
-Item = TypeVar("Item")
-T = TypeVar("T")
 JOBS: dict[str, Job] = {
     "engines": every_engine,
     "plan": through_builders,
@@ -37,7 +29,11 @@ JOBS: dict[str, Job] = {
 def _judged(child: Child, graph: Graph, job: Job, only: int | None = None) -> list[Outcome]:
     # A program may have dozens of steps to compile, and the check may wait for a plan that hangs.
     timeout = PATIENCE_SECONDS * (1 if job is every_engine else 4)
-    return judge(child, to_json(graph), only, job=job, timeout=timeout)
+    try:
+        return judge(child, to_json(graph), only, job=job, timeout=timeout)
+    except Exception as error:  # which is one more failure, of ours
+        child.close()
+        return [Outcome(None, {}, CRASHED, f"{type(error).__name__}: {error}")]
 
 
 def shrunk(failure: Failure, fails: Callable[[Graph], Outcome | None], seconds: float) -> Failure:
@@ -80,39 +76,8 @@ def _write(folder: Path, child: Child, failure: Failure) -> None:
         (folder / f"{failure.group}.cpp").write_text(f"// {remark}.\n{program}")
 
 
-class Sweep:
-    """Some processes, each with a thread that waits for it."""
-
-    def __init__(self, jobs: int, advance: Advance) -> None:
-        one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-        environment = os.environ | one_thread | {VARIABLE: library_path()}
-        self._children = [Child(environment) for _ in range(jobs)]
-        self._idle: SimpleQueue[Child] = SimpleQueue()
-        for child in self._children:
-            self._idle.put(child)
-        self._threads, self._advance = ThreadPoolExecutor(jobs), advance
-
-    def __enter__(self) -> "Sweep":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._threads.shutdown(cancel_futures=True)
-        for child in self._children:
-            child.close()
-
-    def _each(
-        self, stage: str, work: Callable[[Child, Item], T], items: Sequence[Item]
-    ) -> Iterator[T]:
-        def run(item: Item) -> T:
-            child = self._idle.get()
-            try:
-                return work(child, item)
-            finally:
-                self._idle.put(child)
-
-        for done, result in enumerate(self._threads.map(run, items), 1):
-            self._advance(stage, done, len(items))
-            yield result
+class Sweep(Children):
+    """Processes that judge drawn graphs."""
 
     def run(
         self, seeds: range, like: Graph | None, job: Job, seconds: float, folder: Path
@@ -125,7 +90,7 @@ class Sweep:
 
         report, failures = Report(), []
         with (folder / "outcomes.jsonl").open("w", buffering=1) as log:
-            for seed, graph, outcomes in self._each("running", judged, seeds):
+            for seed, graph, outcomes in self.each("running", judged, seeds):
                 line = {"seed": seed, "outcomes": [each._asdict() for each in outcomes]}
                 print(json.dumps(line), file=log)
                 report.count(outcomes)
@@ -133,9 +98,9 @@ class Sweep:
                 failures += [Failure(seed, graph, each) for each in bad]
         new = [each for each in failures if not each.outcome.known]
         failures = [each for each in failures if each.outcome.known]
-        failures += self._each("shrinking", partial(_shrink, job, seconds), new)
+        failures += self.each("shrinking", partial(_shrink, job, seconds), new)
         for failure in sorted(failures, key=lambda each: each.size):
             report.groups.setdefault(failure.group, []).append(failure)
         smallest = [group[0] for group in report.groups.values()]
-        list(self._each("writing", partial(_write, folder), smallest))
+        list(self.each("writing", partial(_write, folder), smallest))
         return report

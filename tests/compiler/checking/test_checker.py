@@ -11,6 +11,7 @@ import pytest
 import cudnnfe as fe
 from cudnnfe.compiler.checking import checker
 from cudnnfe.frontend.engines.config import config_for
+from cudnnfe.quirks.catalogue import CATALOGUE
 from cudnnfe.runtime.checking import UNJUDGED
 from cudnnfe.runtime.storage.entries import user_cache
 from tests.faulty import engine_of, offered, sketch_of
@@ -115,6 +116,7 @@ def test_the_check_outranks_an_entry_unless_that_is_elusive(plant, handle, seen)
     graph = conv_graph(handle)
     plant(seen=seen, elusive=False)
     assert first_plan(graph).checked and engine_of(fe.build_plan(graph)) == offered(graph)[0]
+    CATALOGUE.clear()
     plant(seen=seen)
     with pytest.raises(fe.NotSupportedError, match="Known fault planted"):
         first_plan(graph)
@@ -187,7 +189,6 @@ def test_it_leaves_a_capture_and_the_random_states_alone(handle, no_verdicts):
 @pytest.mark.cudnn(">=9.10")
 def test_plans_that_share_a_kernel_cache_are_checked_one_by_one(handle):
     from samples.graph_api.norms import graph_layer_norm_dynamic_shapes
-
     from samples.harness.run import Run
 
     graph_layer_norm_dynamic_shapes(run := Run(handle, dry=False))

@@ -163,6 +163,22 @@ def test_a_deep_graph_is_checked_to_5_percent(name):
             examined(network(name, HALF), results=changing(lambda y: y * 1.05))
 
 
+def test_a_maximum_of_nothing_but_padding_may_be_the_lowest_number(either_reference):
+    s = fe.Sketch()
+    x = s.input("x", [4, 8, 6, 6], HALF, channels_last=True)
+    s.output("y", s.resample(x, fe.CUDNN_RESAMPLE_MAXPOOL, 2, padding=2))
+    found = examined(s, results=changing(lambda y: np.maximum(y, -65504)))
+    assert found.comparisons[0].compared == 4 * 8 * 3 * 3
+
+
+def test_a_sum_that_saturates_may_err_as_much_as_one_that_does_not():
+    s = fe.Sketch()
+    y = s.input("x", [1, 64, 512], HALF) @ s.input("w", [1, 512, 64], HALF)
+    s.output("y", (s.cast(y, BFLOAT16) - s.cast(y * 1.01, BFLOAT16)) * 1e5, fe.CUDNN_DATA_FP8_E4M3)
+    with as_if_large(in_numpy=False):
+        assert examined(s).passed
+
+
 def test_what_zeros_would_pass_is_not_called_checked(either_reference):
     s = fe.Sketch()
     x, w = s.input("x", [1, 8, 16]), s.input("w", [1, 16, 8])

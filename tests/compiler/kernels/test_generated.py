@@ -8,8 +8,8 @@ import pytest
 
 import cudnnfe as fe
 from cudnnfe.compiler.kernels import formulas, recording, threads, traced
+from cudnnfe.compiler.linking.steps import Kernel
 from cudnnfe.compiler.programs import delegating
-from cudnnfe.compiler.programs.steps import Kernel
 from cudnnfe.model.editing import with_tensors
 from cudnnfe.model.kinds import KINDS
 from cudnnfe.model.layout import packed_strides

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cudnnfe as fe
-from cudnnfe.compiler.programs.linking import laid_out
-from cudnnfe.compiler.programs.steps import Planned
+from cudnnfe.compiler.linking.linking import laid_out
+from cudnnfe.compiler.linking.steps import Planned
 from cudnnfe.frontend.execution.vetting import engine_faults
 from tests import simulation
 from tests.compiler.programs.tangles import small_graphs, tangle

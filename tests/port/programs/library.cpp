@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <functional>
 #include <mutex>
+#include <random>
 #include <numeric>
 #include <optional>
 #include <set>
@@ -70,7 +71,21 @@ void algorithms() {
     SHOW(std::bind(minus, std::placeholders::_2, 2.7, std::placeholders::_1)(3, 4));
 }
 
+void drawing() {
+    std::mt19937 usual, seeded(7);
+    std::uniform_int_distribution<int> small(-3, 5);
+    std::uniform_int_distribution<int64_t> large{1, 3000000000};
+    std::mt19937 copy = seeded;
+    SHOW(usual()); SHOW(seeded()); SHOW(copy());
+    copy = usual;
+    for (int i = 0; i < 8; i++) { SHOW(small(usual)); SHOW(large(seeded)); }
+    std::vector<int> counts(9);
+    for (int i = 0; i < 700; i++) { int drawn = small(copy); counts[drawn + 3] += 1; }
+    show(counts);
+}
+
 int main() {
+    drawing();
     numbers();
     algorithms();
     { std::lock_guard<std::mutex> guard(lock); }

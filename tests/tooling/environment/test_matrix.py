@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import cudnnfe as fe
-from cudnnfe.compiler.planning import judging
+from cudnnfe.compiler.checking import judging
 from cudnnfe.model.abi.versions import format_version
 from cudnnfe.quirks.fault import EXAMPLES
 from cudnnfe.runtime import checking

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from math import inf
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,7 +17,7 @@ from cudnnfe.tooling.readers import report, steering
 from cudnnfe.tooling.readers.against import device_for
 from cudnnfe.tooling.readers.audit import Row, Timing, Verdict
 from cudnnfe.tooling.readers.findings import Choice, Run
-from cudnnfe.tooling.readers.replay import candidates_of, config_like, ladder_of
+from cudnnfe.tooling.readers.replay import candidates_of, config_like, ladder_of, replay
 from tests.tooling.readers.logs import command, convolution
 from tests.tooling.readers.pastes import XLA
 
@@ -164,6 +165,23 @@ def test_with_no_gpu_verify_is_refused_before_the_command_runs(capsys, tmp_path)
 
 
 # Replaying and steering
+
+
+def test_ctrl_c_keeps_the_verdicts_so_far_and_says_so(h200):
+    config = next(iter(Search(graph := convolution().build(h200))))
+    run = SimpleNamespace(choice=Choice.of(*config._choice()), version=fe.cudnnGetVersion())
+    rows = [SimpleNamespace(graph=graph._plain, run=run, verdict=None) for _ in range(9)]
+    stages, notes = [], []
+
+    def advance(stage, done, total):
+        stages.append((stage, done, total))
+        if done == 3:
+            raise KeyboardInterrupt
+
+    replay(rows, True, False, notes.append, advance)
+    assert stages == [("verifying", done, 9) for done in (1, 2, 3)]
+    assert [bool(row.verdict) for row in rows] == [True] * 2 + [False] * 7
+    assert notes == ["stopped by Ctrl-C, before 7 of 9 graphs were done"]
 
 
 def test_each_config_is_found_again_and_leads_its_ladder(h200):

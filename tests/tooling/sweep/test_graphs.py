@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 import cudnnfe as fe
-from cudnnfe.compiler.planning.judging import judge
+from cudnnfe.compiler.checking.judging import judge
 from cudnnfe.frontend.operations.graph import build_graph
 from cudnnfe.model.checks import mistakes
 from cudnnfe.model.files.writer import to_json

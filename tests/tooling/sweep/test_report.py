@@ -1,6 +1,6 @@
 import pytest
 
-from cudnnfe.compiler.planning.judging import Outcome
+from cudnnfe.compiler.checking.judging import Outcome
 from cudnnfe.runtime.checking import CRASHED, FAILED, RIGHT, WRONG
 from cudnnfe.tooling.sweep.report import Failure, Report
 from tests.faulty import sketch_of

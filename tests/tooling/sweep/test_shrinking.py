@@ -1,5 +1,5 @@
 import cudnnfe as fe
-from cudnnfe.compiler.planning.judging import Outcome
+from cudnnfe.compiler.checking.judging import Outcome
 from cudnnfe.model.checks import mistakes
 from cudnnfe.model.files.writer import to_json
 from cudnnfe.runtime.checking import WRONG

@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from cudnnfe.compiler.planning.judging import _TRYING, Outcome
+from cudnnfe.compiler.checking.judging import _TRYING, Outcome
 from cudnnfe.runtime.checking import FAILED, LOST
 
 

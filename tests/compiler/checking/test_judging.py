@@ -2,10 +2,10 @@ from contextlib import closing
 
 import pytest
 
-from cudnnfe.compiler.planning.judging import judge
+from cudnnfe.compiler.checking.judging import judge
 from cudnnfe.runtime.checking import BAD, CRASHED, FAILED, RIGHT, WRONG
 from cudnnfe.runtime.child import Child
-from tests.compiler.planning.endings import as_told
+from tests.compiler.checking.endings import as_told
 from tests.faulty import text_of
 
 

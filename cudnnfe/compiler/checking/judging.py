@@ -16,9 +16,9 @@ from ...runtime.child import Child, Died
 from ...runtime.devices.handle import Handle
 from ...runtime.native.library import library_path
 from ...runtime.native.loader import VARIABLE
-from ..checking.verdicts import verdict_on, verified
-from ..checking.verification import Verification
-from .search import Search, aimed_at, plan_from
+from ..planning.search import Search, aimed_at, plan_from
+from .verdicts import verdict_on, verified
+from .verification import Verification
 
 _TRYING = "trying"  # in place of a verdict, before an engine runs
 PATIENCE_SECONDS = 30
