@@ -56,8 +56,8 @@ def ends_of(data_type: DataType) -> tuple[float, float]:
         return 0, 1
     if not is_whole(data_type) and ELEMENTS[data_type].bits > 8:
         return -np.inf, np.inf
-    top = min(float(limits(data_type).max), 2.0**63 - 1024)  # the last float64 that int64 holds
-    return float(limits(data_type).min), top
+    low, top = float(limits(data_type).min), float(limits(data_type).max)
+    return low, top - 1024 if top == 2.0**63 else top  # the last float64 that int64 holds
 
 
 def saturated(values: Array, data_type: DataType) -> Array:
