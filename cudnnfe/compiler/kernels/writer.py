@@ -175,10 +175,9 @@ class _Writer:
         """Load or store a vector, as far as it lies in its row."""
         lanes = "lanes" if self.threads.step in access.place.free else "all"
         lanes = "lanes" if not self.threads.is_across and self.threads.steps == 1 else lanes
-        if access.mask is not ALWAYS:
-            lanes = f"{self.value(access.mask, scope)} ? {lanes} : Lanes()"
+        guard = "" if access.mask is ALWAYS else f"if ({self.value(access.mask, scope)}) "
         place = self.value(access.place - self.lane, scope)
-        return f"{pack}.{verb}({self.pointers[access.tensor]}, {place}, {lanes});"
+        return f"{guard}{pack}.{verb}({self.pointers[access.tensor]}, {place}, {lanes});"
 
     def _pack(self, load: Term, scope: _Scope) -> str:
         if name := self.held.get(load):
