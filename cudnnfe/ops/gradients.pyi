@@ -27,9 +27,7 @@ class BackwardWiring:
         options: Options,
         results: Sequence[Spec | None],
     ) -> None: ...
-    def _choose(self, needed: tuple[bool, ...]) -> tuple[Operation, Options, list[int]]:
-        """Return the backward, its options, and where each array's gradient is in its results."""
-
+    def _choose(self, needed: tuple[bool, ...]) -> tuple[Operation, Options, list[int]]: ...
     def gradients(
         self,
         kept: Sequence[Any],

@@ -15,12 +15,6 @@ cdef class BackwardWiring:
     `shown` counts the results that may have a gradient.
     """
 
-    cdef readonly list kept
-    cdef readonly Py_ssize_t shown
-    cdef object _operation, _arrays, _options, _results
-    cdef dict _chosen
-    cdef list _sources, _untaken
-
     def __init__(
         self,
         operation: Operation,
@@ -32,6 +26,7 @@ cdef class BackwardWiring:
         self._results, self._chosen = results, {}
         names = (*operation.arrays, *operation.results)
         taken = operation.gradient.backward.arrays if operation.gradient else ()
+        self._required = len(operation.gradient.backward.required) if operation.gradient else 0
         self.kept = [place for place, name in enumerate(names) if name in taken]
         self.shown = len(operation.results) - operation.saved
         shown = operation.results[: self.shown]
@@ -43,8 +38,13 @@ cdef class BackwardWiring:
             if len(self.kept) + place not in self._sources and result and "float" in result.dtype
         ]
 
-    def _choose(self, needed: tuple[bool, ...]) -> tuple[Operation, Options, list[int]]:
+    cdef tuple choose(self, tuple needed):
         """Return the backward, its options, and where each array's gradient is in its results."""
+        if (chosen := self._chosen.get(needed)) is None:
+            chosen = self._chosen[needed] = self._choose(needed)
+        return chosen
+
+    def _choose(self, needed: tuple[bool, ...]) -> tuple[Operation, Options, list[int]]:
         operation, options = self._operation, self._options
         if operation.gradient is None:
             raise NotSupportedError(operation.lacks_derivative())
@@ -66,10 +66,13 @@ cdef class BackwardWiring:
         zeros: Callable[[Spec], Any],
     ) -> list[Any]:
         """Return each array's gradient, or None. One that comes in may be None, for zeros."""
-        cdef list places
-        if (chosen := self._chosen.get(needed)) is None:
-            chosen = self._chosen[needed] = self._choose(needed)
-        backward, options, places = chosen
+        backward, options, places = self.choose(needed)
+        results = call(backward, self.arrays(kept, incoming, zeros, ()), options, None)
+        return [None if place < 0 else results[place] for place in places]
+
+    cdef tuple arrays(self, kept, incoming, zeros, tuple others):
+        """Return the backward's arrays. One that it must have is `zeros(spec, *others)` if None."""
+        cdef Py_ssize_t place
         for place in self._untaken:
             if incoming[place] is not None:
                 name = self._operation.results[place]
@@ -79,8 +82,7 @@ cdef class BackwardWiring:
                 )
         cdef list known = [*kept, *incoming, None]
         cdef list arrays = [known[place] for place in self._sources]
-        for place in range(len(backward.required)):
+        for place in range(self._required):
             if arrays[place] is None:
-                arrays[place] = zeros(self._results[self._sources[place] - len(kept)])
-        results = call(backward, tuple(arrays), options, None)
-        return [None if place < 0 else results[place] for place in places]
+                arrays[place] = zeros(self._results[self._sources[place] - len(kept)], *others)
+        return tuple(arrays)

@@ -1,9 +1,10 @@
 """Run an operation now: read its arrays, find its variant, allocate the results, and queue it."""
 
 from dlpack cimport DLPackExchangeAPI, kDLCUDA, kDLCUDAManaged
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.string cimport memcmp, memcpy
 
-from ..runtime.gpu.arrays cimport View, read_array, show_array, span_bytes
+from ..runtime.gpu.arrays cimport MAX_RANK, View, read_array, show_array, span_bytes
 from ..runtime.gpu.driver cimport Context, context_for, order_streams
 from ..runtime.native.arguments cimport wrong_type
 from ..runtime.native.library cimport load, state
@@ -26,6 +27,12 @@ cdef dict NAMES = {each.code << 8 | each.bits: each.name for each in STORAGE.val
 cdef dict WARMING = variants.WARMING
 cdef object variant_for = variants.variant_for, this_thread = variants.this_thread
 
+cdef enum:
+    RECENT = 256
+ctypedef int64_t[1 + 2 * MAX_RANK] Seen  # a layout, as numbers
+cdef Seen[RECENT] _seen
+cdef list _recent = [None] * RECENT  # the fields of each
+
 
 cdef struct Extent:
     uintptr_t start
@@ -42,13 +49,33 @@ cdef Extent _extent(const View* view) noexcept:
     return found
 
 
-cdef tuple _layout(const View* view, bint usable):
+cdef tuple _fields(const View* view, bint aligned):
     """Return the fields of a Spec."""
     shape = tuple([view.t.shape[axis] for axis in range(view.t.ndim)])
     strides = tuple([view.t.strides[axis] for axis in range(view.t.ndim)])
     dtype = NAMES.get(view.t.code << 8 | view.t.bits) if view.t.lanes == 1 else None
-    aligned = usable and <uintptr_t>view.t.data % ALIGNMENT == 0
     return shape, dtype or show_array(view), strides, aligned
+
+
+cdef tuple _layout(const View* view, bint usable):
+    """Return those fields. Those seen lately are the same tuple, which compares at once."""
+    cdef Seen seen
+    cdef uint64_t digest = 0
+    cdef int i, rank = view.t.ndim
+    cdef bint aligned = usable and <uintptr_t>view.t.data % ALIGNMENT == 0
+    seen[0] = <int64_t>view.t.lanes << 16 | view.t.code << 8 | view.t.bits
+    seen[0] = seen[0] << 8 | rank << 1 | aligned
+    for i in range(rank):
+        seen[1 + 2 * i], seen[2 + 2 * i] = view.t.shape[i], view.t.strides[i]
+    for i in range(1 + 2 * rank):
+        digest = (digest + <uint64_t>seen[i]) * 0x9E3779B97F4A7C15ULL
+    cdef size_t place = (digest >> 32) % RECENT, size = (1 + 2 * rank) * sizeof(int64_t)
+    if memcmp(_seen[place], seen, size):
+        fields = _fields(view, aligned)
+        memcpy(_seen[place], seen, size)
+        _recent[place] = fields
+        return fields
+    return _recent[place]
 
 
 cdef int _device(const View* view) noexcept:
@@ -92,6 +119,11 @@ def run(
 
     The first array decides the GPU, the stream, and the library that allocates.
     """
+    return run_variant(operation, values, options, out, for_backward)[0]
+
+
+cdef tuple run_variant(operation, tuple values, tuple options, out, bint for_backward):
+    """Do that, and also return the variant."""
     cdef View view
     cdef Extent target, other
     cdef DLPackExchangeAPI* exchange = NULL  # whose current stream is already known
@@ -164,12 +196,12 @@ def run(
     if others is None and not exports and adapter.has_pool:
         variant.queue(addresses, workspace, <uintptr_t>stream)
         results.pop()
-        return results
+        return results, variant
     _queue_in_order(variant, addresses, workspace, stream, others or (), exports, adapter)
     adopted = [
         x if adapter.has_pool or x is None or x is out else adapter.adopt(first, x) for x in results
     ]
-    return adopted[:-1]
+    return adopted[:-1], variant
 
 
 cdef int _queue_in_order(

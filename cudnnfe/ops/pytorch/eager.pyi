@@ -15,7 +15,7 @@ def direct(
 def record(operation: Any, ctx: Any, *arguments: Any) -> Any:
     """Run and save for `direct`. What only the backward reads is no output, as each one costs."""
 
-def _call(apply: Any, operation: Any, tensors: Any, options: Any, out: Any) -> Any: ...
-def _zeros(like: Any, spec: Any) -> Any: ...
 def backward(apply: Any, ctx: Any, *incoming: Any) -> tuple[Any, ...]:
     """Give the gradients of a call, whichever function recorded it."""
+
+def _zeros(spec: Any, like: Any) -> Any: ...

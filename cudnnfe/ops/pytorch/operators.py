@@ -108,7 +108,10 @@ def _function(name: str, **methods: Any) -> Any:
 
 def _plain_function(name: str, forward: Callable[..., Any]) -> Any:
     """Function.apply would spend microseconds on what only torch.func needs."""
-    return super(torch.autograd.Function, _function(name, forward=forward)).apply
+    function = _function(name, forward=forward)
+    # The engine calls this, and PyTorch's own would look for `backward` in two frames of Python.
+    function._backward_cls.apply = lambda ctx, *incoming: backward(apply, ctx, *incoming)
+    return super(torch.autograd.Function, function).apply
 
 
 def _define(operation: Operation) -> None:
