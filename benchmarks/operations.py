@@ -4,14 +4,10 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
-from statistics import median
-from time import perf_counter
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import cudnnfe as fe
-from cudnnfe.ops import norm_steps, variants
 from cudnnfe.runtime.storage import entries
 
 from .figures import BenchmarkError, Figure, Unavailable
@@ -21,7 +17,7 @@ from .timing import compare, compare_on_gpu, repeat
 LARGE, MEDIUM, TINY = (8192, 4096), (1025, 2048), (4, 64)
 LOGITS, LONG_ROW = (4096, 50_304), (1, 131_072)
 BATCH, CHANNELS, LENGTH, WIDTH, MIXER_WIDTH = 8, 2048, 4096, 4, 7
-ROUNDS, CALLS_PER_ROUND, CALLS_IN_A_JIT = 9, 5, 100
+ROUNDS, CALLS_PER_ROUND = 9, 5
 TOLERANCE = 0.02  # of the norm of the result: PyTorch rounds to bfloat16 between its calls
 FORWARD, RECORDING, BACKWARD, BOTH = "forward", "forward for gradients", "backward", "both ways"
 
@@ -162,56 +158,6 @@ def _figures(contest: Contest, torch: Any) -> Iterator[Figure]:
                 )
 
 
-def _routes(torch: Any) -> Iterator[Figure]:
-    """Hold each way that a large norm can go to a copy of the same bytes."""
-    x, weight, bias, y = _normal(torch, LARGE, LARGE[1:], LARGE[1:], LARGE)
-
-    def norm(*_: object) -> Any:
-        return fe.ops.layer_norm(x, LARGE[1], weight, bias)
-
-    def figure(title: str, target: float | None = None) -> Figure:
-        variants.variant_for.cache_clear()
-        norm()
-        timed = compare_on_gpu(norm, partial(y.copy_, x), torch, ROUNDS, CALLS_PER_ROUND)
-        group = f"layer_norm {list(LARGE)} forward, GPU time"
-        return Figure(group, title, "µs", against="a copy", target=target, **timed._asdict())
-
-    yield figure("as it runs, on our kernel", 1.1)
-    with patch.object(norm_steps, "SLOW_FROM", 2**62):
-        yield figure("cuDNN's first choice")
-        fe.ops.warm_up(norm, [None], tune=True)
-        yield figure("cuDNN's fastest")
-    variants.variant_for.cache_clear()
-
-
-def _under_jit(torch: Any) -> Iterator[Figure]:
-    """Hold a chain of calls in one jit to the same kernels' time alone."""
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    jax = import_module("jax")
-    for name, options in {"layer_norm": LARGE[1:], "softmax": ()}.items():
-
-        def function(x: Any, name: str = name, options: Any = options) -> Any:
-            return getattr(fe.ops, name)(x, *options)
-
-        def chain(x: Any, function: Any = function) -> Any:
-            for _ in range(CALLS_IN_A_JIT):
-                x = function(x)
-            return x
-
-        work = partial(function, *_normal(torch, LARGE))
-        work()
-        alone = compare_on_gpu(work, work, torch, ROUNDS, CALLS_PER_ROUND).ours
-        compiled, x = jax.jit(chain), jax.random.normal(jax.random.key(0), LARGE, "bfloat16")
-        times = []
-        for _ in range(ROUNDS + 1):
-            start = perf_counter()
-            compiled(x).block_until_ready()
-            times.append((perf_counter() - start) * 1e6 / CALLS_IN_A_JIT)
-        ours, title = median(times[1:]), f"{name} {list(LARGE)}"
-        group = "Operations under jax.jit, wall time"
-        yield Figure(group, title, "µs", ours, "its kernels", alone, ours / alone, target=1.1)
-
-
 def operations() -> Iterator[Figure]:
     """Compare each operation, in alternating rounds, with nothing tuned in the store."""
     torch = cuda_torch()
@@ -222,8 +168,6 @@ def operations() -> Iterator[Figure]:
         with patch.dict(os.environ, {entries.VARIABLE: entries.OFF}), reruns:
             for contest in _row_contests(torch):
                 yield from _figures(contest, torch)
-            yield from _under_jit(torch) if find_spec("jax") else ()
-            yield from _routes(torch)
             for contest in _convolution_contests(torch):
                 yield from _figures(contest, torch)
     except fe.VersionError as error:

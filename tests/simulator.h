@@ -14,7 +14,7 @@
 #define __launch_bounds__(...)
 #define __expf expf
 
-struct { unsigned x; } static threadIdx, blockIdx, blockDim;
+struct { unsigned x; } static threadIdx, blockIdx, blockDim, gridDim;
 
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
@@ -79,7 +79,7 @@ static int launch(long blocks, unsigned threads) {
     if (blocks < 1 || blocks >> 31 || threads < 1 || threads > 1024) return 1;
     while (started < threads) resume(started);
     unsigned warps = (threads + 31) / 32, round = 0;
-    for (blockDim.x = threads, blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
+    for (gridDim.x = blocks, blockDim.x = threads, blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
         for (unsigned waiting = threads; waiting; round++) {
             for (unsigned thread = 0; thread < threads; thread++) fibers[thread].state = READY;
             for (unsigned i = 0; i < warps; i++) {

@@ -57,6 +57,11 @@ class Array(NamedTuple):
         """The number of elements."""
         return prod(self.shape)
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether it is row-major, with no gaps."""
+        return Spec(self.shape, self.dtype, self.strides).lies_as(packed_strides(self.shape))
+
     def at(self, element: int, *shape: int) -> "Array":
         """Return a row-major array that starts so many elements on."""
         offset = self.offset + element * ITEM_SIZES[self.dtype]

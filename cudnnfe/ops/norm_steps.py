@@ -1,118 +1,95 @@
-"""The steps of the norms: cuDNN's plans for windows of rows, and norm.cu for what they leave.
+"""The steps of the norms, on the kernels of norm.cu.
 
-cuDNN compiles a plan for each number of rows, and launching one takes the host longer than a small
-array takes the GPU. So plans run only on large windows whose heights are powers of two. cuDNN also
-fuses nothing into a backward norm.
+cuDNN compiles a plan for each number of rows, and fuses nothing into a backward norm.
 """
 
-from collections.abc import Iterator
-from math import gcd, prod
+from math import prod
 from typing import Any
 
-from ..compiler.kernels.sources import Source
-from ..runtime.native.library import get_backend_version
-from . import norm_graphs
-from .arrays import ALIGNMENT, FLOAT, ITEM_SIZES, Array, Shape
-from .norm_graphs import NormSpec
-from .steps import C_TYPES, GraphKey, Steps
+from ..model.layout import packed_strides
+from . import norm_blocks, norm_graphs
+from .arrays import FLOAT, ITEM_SIZES, Array
+from .norm_blocks import Budget, Rows
+from .operation import Options
+from .slices import Axis, Slices, axes_of, ceiling, merged, power_of_two, slices_of
+from .steps import C_TYPES, GraphKey, Steps, source_of
 
-# In elements: the least and the most of a window, and the widest row that the kernel can hold.
-LEAST_WINDOW, MOST_WINDOW, WIDEST = 1 << 22, 1 << 30, 8192
-SLOW_FROM = 4096  # the width from which cuDNN's first choice for a plain layer norm is the slower
-_THREADS, _WARP, _PER_THREAD = 256, 32, 16
-_RESIDENT_THREADS = 512  # of the backward kernel, on one multiprocessor
-_SUMS_WIDTH, _SUMS_THREADS = 32, 512  # as in norm_sums.cu
-_STATISTICS = "inverse", "mean"
-_TYPED = "x", "residual", "weight", "bias", "sum", "out", "dy"
-_OPTIONAL_BIAS_SINCE = 91900  # the oldest seen to run a layer norm with none
+_STRIDED = "x", "residual", "dy", "sum"  # as in norm.cu's Layout
+_TYPED = *_STRIDED, "weight", "bias", "out"
+_ABSENT = C_TYPES[None]
+_USUAL = dict.fromkeys(("backward", "saved", "summarize", "ahead", "early"), 0)
+_SUMS_THREADS, _SUMS_BATCH, _SUMS_LANES = 1024, 12, 128  # the first two are as in norm_sums.cu
 
 
-def windows(rows: int, columns: int) -> Iterator[tuple[int, int]]:
-    """Give the first row and the height of each of cuDNN's windows, the tallest first."""
-    least, first = LEAST_WINDOW if columns <= WIDEST else 1, 0
-    while first < rows:
-        most = min(rows - first, max(MOST_WINDOW // columns, 1))
-        height = 2 ** (most.bit_length() - 1)
-        if height * columns < least:
-            return
-        yield first, height
-        first += height
-
-
-def _kernel(norm: NormSpec) -> tuple[Source, int, int]:
-    """Return the kernel's source, and the threads and the rows of a block."""
-    matrices = filter(None, (norm.x, norm.residual, norm.sum, norm.out, norm.dy))
-    vector = gcd(norm.columns, ALIGNMENT // min(ITEM_SIZES[each] for each in matrices))
-    lanes = -(-norm.columns // _PER_THREAD)
-    # A row has whole warps, or else a power of two of a warp's threads.
-    lanes = lanes + -lanes % _WARP if lanes > _WARP else 1 << (lanes - 1).bit_length()
-    groups = max(_THREADS // lanes, 1)
-    macros: dict[str, object] = {"COLUMNS": norm.columns, "LANES": lanes, "GROUPS": groups}
-    macros |= {"VECTOR": vector, "CENTERED": int(norm.centered), "BACKWARD": int(bool(norm.dy))}
-    macros |= {"ACTIVATION": norm.activation}
-    macros |= {name.upper(): C_TYPES[getattr(norm, name)] for name in _TYPED}
-    return Source("ops/norm.cu", tuple(macros.items())), lanes * groups, groups
+def _slices(arrays: dict[str, Array], normalized: int, mapped: int) -> Slices:
+    """The last array of the layout numbers the rows."""
+    shape = arrays["x"].shape
+    strides = [x and x.strides for x in map(arrays.get, _STRIDED)]
+    axes = axes_of(shape, [*strides, packed_strides(shape[:-normalized]) + (0,) * normalized])
+    inner = [each.strides for each in axes[-normalized:] if each.size > 1]
+    along = Axis(prod(shape[-normalized:]), inner[-1] if inner else (1,) * len(axes[0].strides))
+    return slices_of(along, axes[:-normalized], mapped)
 
 
 class _Call:
-    """One call's arrays, by the names that the sketches give them."""
+    """One call's arrays, by their names in norm.cu, and how threads share them."""
 
-    def __init__(self, steps: Steps, norm: NormSpec, samples: int, **arrays: Array | None) -> None:
-        self.steps, self.norm, self.samples, self.arrays = steps, norm, samples, arrays
-        self.rows = prod(arrays["x"].shape) // norm.columns // samples  # type: ignore[union-attr]
+    def __init__(
+        self,
+        steps: Steps,
+        budget: Budget,
+        centered: bool,
+        options: Options,
+        statistics: Array | None,
+        **given: Array | None,
+    ) -> None:
+        normalized_shape, self.eps, activation, mapped = options
+        arrays = {name: x for name, x in given.items() if x}
+        shape, normalized = arrays["x"].shape, len(normalized_shape)
+        slices = _slices(arrays, normalized, mapped)
+        for place, name in enumerate(_STRIDED):
+            if x := arrays.get(name):
+                runs = merged(reversed(axes_of(shape, [x.strides])[-normalized:]))
+                if len(runs) > 1 or slices.wants_copy(place):
+                    arrays[name] = steps.copy(x, steps.scratch(shape, x.dtype), aligned=True)
+        self.steps, self.arrays = steps, arrays
+        self.slices = slices = _slices(arrays, normalized, mapped)
+        self.samples, self.columns = prod(shape[:mapped]), slices.along.size
+        self.rows = slices.total // self.samples
+        means = statistics.at(slices.total) if statistics and centered else None
+        self.inputs = *map(arrays.get, ("x", "residual", "weight", "bias")), statistics, means
 
-    def with_statistics(self, statistics: Array | None) -> None:
-        """Name the two halves of the array of statistics."""
-        self.arrays["inverse"] = statistics
-        if statistics and self.norm.centered:
-            self.arrays["mean"] = statistics.at(self.rows * self.samples)
+        matrices = [arrays[name] for name in (*_STRIDED, "out") if name in arrays]
+        self.is_packed = all(x.is_packed for x in matrices)
+        is_transposed = any(map(slices.is_transposed, range(len(_STRIDED))))
+        sizes = tuple(ITEM_SIZES[x.dtype] for x in matrices)
+        rows = Rows(self.columns, sizes, self.is_packed, is_transposed)
+        self.block = block = norm_blocks.block_for(rows, budget)
+        self.parts = ceiling(self.columns, block.lanes * block.elements)
 
-    def from_row(self, row: int, sample: int = 0) -> dict[str, Array | None]:
-        """Return the arrays from one row of one sample on."""
-        row, columns = sample * self.rows + row, self.norm.columns
-        starts = dict.fromkeys(_STATISTICS, row)
-        starts |= dict.fromkeys(("weight", "bias"), sample * columns)
-        listed = self.arrays.items()
-        return {name: x and x.at(starts.get(name, row * columns)) for name, x in listed}
+        types = {name: x.dtype for name, x in arrays.items()}
+        self.macros = slices.macros | block._asdict() | _USUAL | {"parameter": _ABSENT}
+        self.macros |= {"columns": self.columns, "packed": int(self.is_packed)}
+        self.macros |= {"centered": int(centered), "activation": activation}
+        self.macros |= {name: C_TYPES[types.get(name)] for name in _TYPED}
+        for place, name in enumerate(_STRIDED):
+            unaligned = any(each.strides[place] % block.vector for each in slices.others)
+            self.macros[f"{name}_spaced"] = int(unaligned or slices.along.strides[place] != 1)
+        graph = centered, (slices.total, self.columns), activation, bool(statistics)
+        steps.shown = [GraphKey(norm_graphs.sketch, (*graph, tuple(types.items())))]
 
-    def windows(self) -> Iterator[tuple[NormSpec, int, dict[str, Array | None]]]:
-        """Give each window's spec, height and arrays, with stand-ins for what cuDNN must have."""
-        norm, shape, stand_ins = self.norm, (self.norm.columns,), dict[str, Array]()
-        dtype = norm.weight or norm.bias or norm.x
-        old = norm.centered and not norm.dy and get_backend_version() < _OPTIONAL_BIAS_SINCE
-        if not norm.weight:
-            stand_ins["weight"] = self.steps.fill(self.steps.scratch(shape, dtype), 1)
-        if old and not norm.bias:
-            stand_ins["bias"] = self.steps.fill(self.steps.scratch(shape, dtype))
-        norm = norm._replace(**dict.fromkeys(stand_ins, dtype))  # type: ignore[arg-type]
-        for sample in range(self.samples):
-            for first, height in windows(self.rows, norm.columns):
-                arrays = self.from_row(first, sample) | stand_ins
-                copies = []  # each of the statistics that is not aligned, and memory that is
-                for name in _STATISTICS:
-                    if (x := arrays.get(name)) and x.offset % ALIGNMENT:
-                        arrays[name] = aligned = self.steps.scratch((height,), FLOAT)
-                        copies.append((x.at(0, height), aligned))
-                for x, aligned in copies if norm.dy else ():
-                    self.steps.copy(x, aligned)
-                starts = (x.offset for x in arrays.values() if x)
-                yield norm._replace(aligned=gcd(ALIGNMENT, *starts) == ALIGNMENT), height, arrays
-                for x, aligned in () if norm.dy else copies:  # now that the plan is queued
-                    self.steps.copy(aligned, x)
+    def launch(self, *arrays: Array | None, tiles: int = 0, **own: object) -> None:
+        """Queue norm.cu with some macros of its own. By default each tile has its own blocks."""
+        source = source_of("ops/norm.cu", self.macros | own)
+        tiles = tiles or ceiling(self.rows, self.block.groups)
+        grid = self.samples * tiles * self.parts, self.block.lanes * self.block.groups
+        arguments = *self.inputs, *arrays, self.slices.layout, self.rows, tiles, self.eps
+        self.steps.launch(source, "normalize", *grid, *arguments)
 
-    def whole(self) -> NormSpec:
-        """Describe a graph that computes what the kernel does."""
-        return self.norm._replace(weight=self.norm.weight or self.norm.bias or self.norm.x)
-
-    def covered(self, by_kernel: bool) -> int:
-        """Count the rows of a sample that go to cuDNN, if the kernel is or is not preferred."""
-        if self.norm.columns <= WIDEST and (by_kernel or self.samples > 1):
-            return 0
-        return sum(height for _, height in windows(self.rows, self.norm.columns))
-
-
-def _types(*arrays: Array | None) -> list[Any]:
-    return [each and each.dtype for each in arrays]
+    def sums_of_parts(self) -> Array | None:
+        """Return memory for two sums of each part of each row, if rows are in parts."""
+        shape = self.slices.total, self.parts, 2
+        return self.steps.scratch(shape, FLOAT) if self.parts > 1 else None
 
 
 def forward(
@@ -125,31 +102,15 @@ def forward(
     weight: Array | None,
     bias: Array | None,
     residual: Array | None,
-    normalized_shape: Shape,
-    eps: float,
-    activation: str,
-    mapped: int,
+    *options: Any,
 ) -> None:
     """Queue total = x + residual, and y = activation(norm(total) * weight + bias)."""
-    types = _types(x, residual, weight, bias, total, y)
-    norm = NormSpec(centered, prod(normalized_shape), activation, *types)
-    arrays = {"x": x, "residual": residual, "weight": weight, "bias": bias, "sum": total, "y": y}
-    call = _Call(steps, norm, prod(x.shape[:mapped]), **arrays)
-    call.with_statistics(statistics)
-    shown = [GraphKey(norm_graphs.forward, (call.whole(), call.rows, bool(statistics)))]
-    plain = centered and not residual and activation == "identity"
-    if done := call.covered(by_kernel=plain and norm.columns >= SLOW_FROM):
-        shown = []
-        for planned, height, arrays in call.windows():
-            saves, values = bool(statistics), {**arrays, "epsilon": eps}
-            shown.append(steps.run(norm_graphs.forward, planned, height, saves, values=values))
-    steps.shown = shown[:1]
-    if rows := call.rows - done:
-        (source, threads, groups), rest = _kernel(norm), call.from_row(done)
-        names = "x", "residual", "weight", "bias", "inverse", "mean", "sum", "y"
-        blocks = -(-rows // groups)
-        arguments = *map(rest.get, names), rows, blocks, eps
-        steps.launch(source, "forward", blocks * call.samples, threads, *arguments)
+    arrays = {"x": x, "residual": residual, "weight": weight, "bias": bias, "sum": total, "out": y}
+    call = _Call(steps, norm_blocks.FORWARD, centered, options, statistics, **arrays)
+    if moments := call.sums_of_parts():
+        call.launch(moments, None, None, summarize=1)
+    half_a_wave = steps.units * call.block.resident // 2
+    call.launch(moments, total, y, ahead=0 if moments else half_a_wave)
 
 
 def backward(
@@ -165,54 +126,34 @@ def backward(
     residual: Array | None,
     statistics: Array | None,
     d_sum: Array | None,
-    normalized_shape: Shape,
-    eps: float,
-    activation: str,
-    mapped: int,
+    *options: Any,
 ) -> None:
     """Queue the gradients. What the forward never stored is computed again."""
-    columns, samples = prod(normalized_shape), prod(x.shape[:mapped])
-    norm = NormSpec(
-        centered, columns, activation, *_types(x, residual, weight, bias, d_sum, dx, dy)
-    )
-    arrays = {"x": x, "residual": residual, "weight": weight, "bias": bias}
-    call = _Call(steps, norm, samples, **arrays, dsum=d_sum, dy=dy, dx=dx)
-    fused = bool(residual or d_sum) or activation != "identity"
-    done = call.covered(by_kernel=fused or not statistics)
-    if done and not statistics:
-        statistics = steps.scratch((2, x.size // columns), FLOAT)
-        y = steps.scratch(x.shape, x.dtype)
-        options = normalized_shape, eps, "identity", mapped
-        forward(centered, steps, y, None, statistics, x, weight, bias, residual, *options)
-    call.with_statistics(statistics)
+    budget = norm_blocks.BACKWARD
+    if weight and bias:  # an element then takes four registers, and not three
+        budget = budget._replace(most=budget.most * 3 // 4)
+    arrays = {"x": x, "residual": residual, "weight": weight, "bias": bias, "sum": d_sum}
+    call = _Call(steps, budget, centered, options, statistics, **arrays, dy=dy, out=dx)
+    block, wanted = call.block, d_weight or d_bias
+    if moments := None if statistics else call.sums_of_parts():
+        call.launch(moments, None, None, summarize=1, sum=_ABSENT)
+    given = moments, call.arrays.get("sum"), call.arrays["dy"], dx, call.sums_of_parts()
+    call.macros |= {"backward": 1, "saved": int(bool(statistics))}
+    if call.parts > 1:
+        call.launch(*given, None, None, summarize=1)
 
-    # Each window and each block of the kernel gives a share of the parameters' gradients.
-    source, threads, groups = _kernel(norm)
-    resident = max(steps.units * (_RESIDENT_THREADS // threads) // samples, 1)
-    blocks = min(-(-(call.rows - done) // groups), resident)
-    count = len(list(windows(call.rows, columns))) if done else 0
-    parts, pitch, wanted = count + blocks, columns + -columns % 4, d_weight or d_bias
-    direct = (parts, count, samples) == (1, 1, 1)
-    partial = steps.scratch((samples, parts, 2, pitch), FLOAT) if wanted or count else None
-
-    shown = [GraphKey(norm_graphs.backward, (call.whole(), call.rows, FLOAT))]
-    if done:
-        assert partial is not None
-        shown = []
-        for part, (planned, height, arrays) in enumerate(call.windows()):
-            shares = partial.at(2 * part * pitch), partial.at((2 * part + 1) * pitch)
-            sums = (d_weight or shares[0], d_bias or shares[1]) if direct else shares
-            arrays |= dict(zip(("dweight", "dbias"), sums, strict=True))
-            dtype = planned.weight if direct else FLOAT
-            shown.append(steps.run(norm_graphs.backward, planned, height, dtype, values=arrays))
-    steps.shown = shown[:1]
-    if blocks:
-        rest = call.from_row(done)
-        names = "x", "residual", "weight", "bias", "inverse", "mean", "dsum", "dy", "dx"
-        own = partial.at(2 * count * pitch) if partial and wanted else None
-        arguments = *map(rest.get, names), own, pitch, call.rows - done, blocks, eps
-        steps.launch(source, "backward", blocks * samples, threads, *arguments)
-    if wanted and not direct:
-        source = Source("ops/norm_sums.cu", (("OUT", C_TYPES[wanted.dtype]),))
-        blocks, numbers = 2 * samples * -(-columns // _SUMS_WIDTH), (parts, pitch, columns)
-        steps.launch(source, "sums", blocks, _SUMS_THREADS, partial, d_weight, d_bias, *numbers)
+    # Blocks stay for many rows, as each leaves a share of the parameters' gradients.
+    room = max(steps.units * block.resident // (call.samples * call.parts), 1)
+    tiles, shares = min(ceiling(call.rows, block.groups), room), [d_weight, d_bias]
+    if tiles > 1:
+        shares = [x and steps.scratch((call.samples, tiles, call.columns), FLOAT) for x in shares]
+    has_room = block.elements <= budget.elements  # for the next tile, in registers or shared memory
+    early = has_room and not (block.staged and call.is_packed)
+    call.macros |= {"early": int(early), "ahead": 1 + bool(has_room or block.staged)}
+    call.launch(*given, *shares, tiles=tiles, parameter=C_TYPES[wanted.dtype if wanted else None])
+    if wanted and tiles > 1:
+        source = source_of("ops/norm_sums.cu", {"out": C_TYPES[wanted.dtype]})
+        width = _SUMS_THREADS // min(power_of_two(ceiling(tiles, _SUMS_BATCH)), _SUMS_LANES)
+        blocks = ceiling(call.columns, width)
+        arguments = *shares, d_weight, d_bias, tiles, call.columns, width, blocks
+        steps.launch(source, "sums", 2 * call.samples * blocks, _SUMS_THREADS, *arguments)

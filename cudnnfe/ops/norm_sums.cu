@@ -1,26 +1,35 @@
-// Add up the shares of a norm's parameter gradients, which lie as [samples, parts, 2, pitch].
+// Add up the shares of a norm's parameter gradients, each of which lies as [samples, tiles, columns].
 //   OUT  the gradients' type
 
 #include "ops/rows.cuh"
 
-constexpr int WIDTH = 32, LANES = 16;  // a block's columns, and the threads to each
+constexpr int THREADS = 1024, BATCH = 12;
 
-extern "C" __global__ void __launch_bounds__(WIDTH * LANES) sums(
-    const float* __restrict__ partial, OUT* d_weight, OUT* d_bias, Size parts, Size pitch, Size columns
+// A block takes `width` columns, which is a power of two.
+extern "C" __global__ void __launch_bounds__(THREADS) sums(
+    const float* of_weight, const float* of_bias, OUT* d_weight, OUT* d_bias, Size tiles, Size columns,
+    Size width, Size blocks
 ) {
-    __shared__ float of_lane[LANES][WIDTH];
-    unsigned tiles = (columns + WIDTH - 1) / WIDTH, which = blockIdx.x % 2;
-    unsigned lane = threadIdx.x / WIDTH, near = threadIdx.x % WIDTH;
-    Size sample = blockIdx.x / 2 / tiles, column = blockIdx.x / 2 % tiles * 1ll * WIDTH + near;
+    __shared__ float of_thread[THREADS];
+    unsigned near = width, lanes = THREADS / near, lane = threadIdx.x / near, which = blockIdx.x % 2;
+    Size sample = blockIdx.x / 2 / unsigned(blocks);
+    Size column = blockIdx.x / 2 % unsigned(blocks) * width + threadIdx.x % near;
     OUT* out = which ? d_bias : d_weight;
     if (!out) return;
     float total = 0;
-#pragma unroll 8
-    for (Size part = lane; part < (column < columns ? parts : 0); part += LANES)
-        total += partial[((sample * parts + part) * 2 + which) * pitch + column];
-    of_lane[lane][near] = total;
+    const float* shares = (which ? of_bias : of_weight) + sample * tiles * columns + column;
+    for (int first = lane; first < tiles && column < columns; first += BATCH * lanes) {
+        float loaded[BATCH];
+#pragma unroll
+        for (int i = 0; i < BATCH; i++)
+            loaded[i] = first + i * lanes < tiles ? shares[(first + i * lanes) * columns] : 0;
+#pragma unroll
+        for (float each : loaded) total += each;
+    }
+    of_thread[threadIdx.x] = total;
     __syncthreads();
     if (lane || column >= columns) return;
-    for (int other = 1; other < LANES; other++) total += of_lane[other][near];
+#pragma unroll 8
+    for (int other = 1; other < lanes; other++) total += of_thread[other * near + threadIdx.x];
     round_into(out[sample * columns + column], total);
 }

@@ -11,6 +11,7 @@ from .frameworks import apply
 from .norm_graphs import ACTIVATIONS, USUAL_EPS
 from .operation import Batching, Check, Gradient, Operation, Options, Write, register
 from .options import check_activation, read_activation, read_integer, read_real
+from .slices import as_it_lies
 from .steps import Steps
 
 # `mapped` counts leading axes of x that the parameters and their gradients have too, under vmap.
@@ -94,6 +95,7 @@ def _operations(name: str, centered: bool) -> _Norm:
     """Define a norm. The one that stores its sum keeps only that for its backward."""
     check, write = partial(_check, centered), partial(norm_steps.forward, centered)
     batching = Batching(_BY_ROW, _leading_axes, _lifted)
+    define = partial(Operation, batching=batching, layout=as_it_lies)
 
     def gradients(steps: Steps, *arguments: Any) -> None:
         norm_steps.backward(centered, steps, *arguments[:-1])
@@ -102,18 +104,14 @@ def _operations(name: str, centered: bool) -> _Norm:
         optional = "weight", "bias", "residual" if source == "x" else "other", "statistics", "dsum"
         options, results = (*_OPTIONS, "bool parameters=True"), ("dx", "dweight", "dbias")
         check = partial(_check_backward, centered)
-        return Operation(
-            name, ("dy", source), optional, options, results, check, gradients, batching=batching
-        )
+        return define(name, ("dy", source), optional, options, results, check, gradients)
 
     def forward(
         name: str, results: tuple[str, ...], source: str, check: Check, write: Write
     ) -> Operation:
         gradient = Gradient(backward(f"{name}_backward", source), {"residual": "x"}, _if_needed)
         arrays = ("x",), ("weight", "bias", "residual")
-        return register(
-            Operation(name, *arrays, _OPTIONS, results, check, write, 1, gradient, batching)
-        )
+        return register(define(name, *arrays, _OPTIONS, results, check, write, 1, gradient))
 
     plain = forward(
         name,

@@ -1,4 +1,4 @@
-// What the kernels share: element types, wide loads, and sums across the threads of a row.
+// The element types of the operations' kernels.
 
 using Size = long long;
 
@@ -34,58 +34,3 @@ inline void round_into(BFloat16& to, float x) {
 template <int N> struct alignas(N) Bytes { unsigned words[N / 4]; };
 template <> struct Bytes<2> { unsigned short word; };
 template <> struct Bytes<1> { unsigned char word; };
-
-// N neighbours, at an address that is aligned to their size or to 16 bytes.
-template <typename T, int N> struct Pack {
-    using Piece = Bytes<(sizeof(T) * N < 16 ? sizeof(T) * N : 16)>;
-    static constexpr int PIECES = sizeof(T) * N / sizeof(Piece);
-    Piece pieces[PIECES];
-
-    void load(const T* from) {
-#pragma unroll
-        for (int i = 0; i < PIECES * GIVEN<T>; i++) pieces[i] = ((const Piece*)from)[i];
-    }
-    void store(T* to) const {
-#pragma unroll
-        for (int i = 0; i < PIECES * GIVEN<T>; i++) ((Piece*)to)[i] = pieces[i];
-    }
-    float operator[](int i) const {
-        T value;
-        memcpy(&value, (const char*)pieces + i * sizeof(T), sizeof(T));
-        return widened(value);
-    }
-    void set(int i, float x) {
-        T value = {};
-        round_into(value, x);
-        memcpy((char*)pieces + i * sizeof(T), &value, sizeof(T));
-    }
-};
-
-// Give each of `lanes` neighbouring threads the combination of all their values. `lanes` is a power
-// of two or a multiple of 32, and every thread of the block must call this.
-template <int N, typename Combine> inline void reduce(float (&values)[N], int lanes, Combine combine) {
-#pragma unroll
-    for (int distance = 16; distance; distance /= 2)
-        if (distance < lanes)
-#pragma unroll
-            for (int i = 0; i < N; i++)
-                values[i] = combine(values[i], __shfl_xor_sync(~0u, values[i], distance));
-    if (lanes <= 32) return;
-    __shared__ float of_warp[N][32];
-    int warps = lanes / 32, warp = threadIdx.x / 32, first = warp - warp % warps;
-    __syncthreads();  // the last call's values have been read
-#pragma unroll
-    for (int i = 0; i < N; i++)
-        if (threadIdx.x % 32 == 0) of_warp[i][warp] = values[i];
-    __syncthreads();
-#pragma unroll
-    for (int i = 0; i < N; i++) {
-        values[i] = of_warp[i][first];
-        for (int other = 1; other < warps; other++)
-            values[i] = combine(values[i], of_warp[i][first + other]);
-    }
-}
-
-struct Add { float operator()(float a, float b) const { return a + b; } };
-struct Max { float operator()(float a, float b) const { return fmaxf(a, b); } };
-

@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..model.abi.errors import BadParamError
-from .arrays import FLOATS, Array, Spec, check_type, expect
+from .arrays import FLOATS, Spec, check_type, expect
 from .frameworks import apply
 from .operation import Batching, Gradient, Operation, Options, register
 from .options import read_dtype, read_integer
-from .softmax_steps import softmax_for
-from .steps import Steps
+from .slices import as_it_lies
+from .softmax_steps import write
 
 _OPTIONS = ("int axis", 'str dtype=""')
 
@@ -28,13 +28,6 @@ def _check_backward(dy: Spec, y: Spec, axis: int, dtype: str) -> tuple[Spec]:
     check_type("dy", dy)  # of any float type, as Inductor may widen it
     expect("y", y, dy.shape, *FLOATS)
     return _check_forward(y, axis, dtype)
-
-
-def _write(log: bool, steps: Steps, result: Array, a: Array, b: Array | None, axis: int) -> None:
-    """Queue a result from x, or a gradient from dy and y."""
-    types = [each.dtype for each in (a, result, b) if each]
-    launch = softmax_for(log, types, result.shape or (1,), axis, steps.units)
-    steps.launch(*launch[:4], a, result, b, *launch.numbers)
 
 
 def _other_axes(rank: int, axis: int, dtype: str) -> list[int]:
@@ -59,8 +52,9 @@ def _operations(name: str, log: bool) -> tuple[Operation, Operation]:
         options=_OPTIONS,
         results=("dx",),
         check=_check_backward,
-        write=lambda steps, dx, dy, y, axis, _: _write(log, steps, dx, dy, y, axis),
+        write=lambda steps, dx, dy, y, axis, _: write(log, steps, dx, dy, y, axis),
         batching=batching,
+        layout=as_it_lies,
     )
     forward = Operation(
         name,
@@ -69,9 +63,10 @@ def _operations(name: str, log: bool) -> tuple[Operation, Operation]:
         options=_OPTIONS,
         results=("y",),
         check=_check_forward,
-        write=lambda steps, y, x, axis, _: _write(log, steps, y, x, None, axis),
+        write=lambda steps, y, x, axis, _: write(log, steps, y, x, None, axis),
         gradient=Gradient(backward, options=_like_x),
         batching=batching,
+        layout=as_it_lies,
     )
     return register(forward), backward
 
@@ -81,8 +76,8 @@ LOG, LOG_BACKWARD = _operations("log_softmax", log=True)
 
 
 def _options(axis: int, dim: int | None, dtype: object) -> tuple[int, str]:
-    if dim is None and dtype is None and type(axis) is int and axis == -1:
-        return -1, ""  # the usual call
+    if dim is None and dtype is None and type(axis) is int and -64 < axis < 64:
+        return axis, ""  # the usual call
     axis = read_integer("axis", axis)
     if dim is not None:
         if axis != -1:

@@ -22,7 +22,13 @@ from .arrays import (
 C_TYPES = {HALF: "Half", BFLOAT16: "BFloat16", FLOAT: "float", None: "Absent"}  # as in rows.cuh
 _ONE = {HALF: 0x3C00, BFLOAT16: 0x3F80, FLOAT: 0x3F800000}
 _COPY_AXES, _COPY_THREADS = 16, 256
+_TILE, LEAST_TILED = 64, 16  # a side as in copy.cu, and the least that is worth one
 Values = Mapping[str, Array | float | None]
+
+
+def source_of(file: str, macros: Mapping[str, object]) -> Source:
+    """Name a kernel's code. The macros' names are put in capitals."""
+    return Source(file, tuple((name.upper(), value) for name, value in macros.items()))
 
 
 class GraphKey(NamedTuple):
@@ -108,12 +114,18 @@ class Steps(program.Steps):
             axes[0], types = [row // unit, unit, unit], (f"Bytes<{unit}>",) * 2
         axes = [axis for axis in axes if axis[0] > 1]
         count = prod(size for size, *_ in axes)
+        name, blocks = "copy", -(-count // _COPY_THREADS)
+        inner = next((axis for axis in axes[1:] if axis[1] == sizes[0]), None)  # the source's
+        if inner and axes[0][2] == sizes[1] and min(inner[0], axes[0][0]) >= LEAST_TILED:
+            axes = [axes[0], inner, *(axis for axis in axes[1:] if axis is not inner)]
+            tiles = (-(-size // _TILE) if i < 2 else size for i, (size, *_) in enumerate(axes))
+            name, blocks = "transpose", prod(tiles)
         layout = [count, len(axes), *(n for axis in axes for n in axis)]
         layout += [0] * 3 * (_COPY_AXES + 1 - len(axes))
         code = Source(
             "ops/copy.cu", (("FROM", types[0]), ("TO", types[1]), ("AXES", _COPY_AXES + 1))
         )
-        self.launch(code, "copy", -(-count // _COPY_THREADS), _COPY_THREADS, source, target, layout)
+        self.launch(code, name, blocks, _COPY_THREADS, source, target, layout)
         return target
 
     def converted(self, array: Array, dtype: str) -> Array:

@@ -5,12 +5,13 @@ Checking shapes and choosing steps take longer than most kernels do, so both are
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
 from ..compiler.linking.steps import Planned
 from ..frontend.operations.graph import OperationGraph_v8, build_graph
-from ..model.abi.errors import BadParamError
+from ..model.abi.errors import BadParamError, NotSupportedError
 from ..model.conversion import as_graph
 from ..model.overlap import overlaps_itself
 from .arrays import Array, Shape, Spec, expect
@@ -101,7 +102,8 @@ class Variant:
         ran = list(dict.fromkeys(x.key for x in self.steps.steps if isinstance(x, Run)))
         found = []
         for key in ran if self.steps.shown is None else self.steps.shown:
-            found += self._planned(key) if key in ran else [self._built(key)]
+            with suppress(NotSupportedError):  # cuDNN has no graph for a fused backward norm
+                found += self._planned(key) if key in ran else [self._built(key)]
         return found
 
     def _planned(self, key: GraphKey) -> list[OperationGraph_v8]:

@@ -23,7 +23,7 @@ def layer_norm(run: Run) -> None:
     for tokens in (100, 128):  # the second size reuses the kernels of the first
         x, residual, dy = (upload(2, tokens, WIDTH) for _ in range(3))
         y = fe.ops.layer_norm(x, WIDTH, weight, bias, residual=residual, activation="gelu")
-        run.described(*fe.ops.last_graphs())  # one graph if cuDNN fused all three steps
+        run.described(*fe.ops.last_graphs())  # one graph, as all three steps are fused
         dx, d_weight, _ = fe.ops.layer_norm_backward(
             dy, x, WIDTH, weight, bias, residual=residual, activation="gelu"
         )

@@ -10,6 +10,12 @@ from tests.ops.oracle import torch
 NORMS, SOFTMAXES = ["layer_norm", "rms_norm"], ["softmax", "log_softmax"]
 CONVOLUTIONS = ["causal_conv1d", "causal_conv1d_nwh", "b2b_causal_conv1d"]
 NAMES = NORMS + SOFTMAXES + CONVOLUTIONS
+LAYOUTS = {
+    "gaps between the rows": lambda random, *shape: random(*shape[:2], shape[2] + 3)[..., :-3],
+    "outer axes swapped": lambda random, a, b, c: random(b, a, c).transpose(0, 1),
+    "transposed": lambda random, a, b, c: random(a, c, b).transpose(1, 2),
+    "one matrix repeated": lambda random, *shape: random(*shape[1:]).expand(shape),
+}
 
 
 def need_kernels(name):

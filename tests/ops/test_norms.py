@@ -1,21 +1,18 @@
 import pytest
 
 import cudnnfe as fe
-from cudnnfe.ops import norm_steps, norms, variants
-from cudnnfe.ops.arrays import Spec
-from cudnnfe.ops.steps import Run
+from cudnnfe.ops import norm_blocks, variants
 from tests.ops import oracle
-from tests.ops.cases import NORMS, check, compare, explicit, maker, usual
+from tests.ops.cases import LAYOUTS, NORMS, check, compare, explicit, maker, usual
 from tests.ops.oracle import TYPES, F, torch
 
 
-@pytest.fixture(params=["kernel", "windows", "cudnn"])
+@pytest.fixture(params=["whole", "parts"])
 def route(request, monkeypatch):
-    """Send small arrays the way of large ones, or of those that are too wide for the kernel."""
-    if request.param == "windows":
-        monkeypatch.setattr(norm_steps, "LEAST_WINDOW", 1024)
-    if request.param == "cudnn":
-        monkeypatch.setattr(norm_steps, "WIDEST", 0)
+    """Send small arrays the way of those whose rows are too wide for one block."""
+    if request.param == "parts":
+        for name in ("FORWARD", "BACKWARD"):
+            monkeypatch.setattr(norm_blocks, name, norm_blocks.Budget(1, 1, 32, 32, 4))
 
 
 def tags():
@@ -34,7 +31,7 @@ def test_with_weight_and_bias(name, dtype, device, route):
 @pytest.mark.parametrize("name", NORMS)
 def test_parameters_are_optional(name, given, device, route):
     random = maker(torch.bfloat16, device)
-    for rows in (8, 9):  # one window, and more than one
+    for rows in (1, 9):
         arguments = {"x": random(rows, 4, 32), "normalized_shape": (4, 32)}
         check(name, random(rows, 4, 32), arguments | {key: random(4, 32) for key in given})
 
@@ -67,9 +64,14 @@ def test_rows_of_one_element_give_the_bias(device):
     torch.testing.assert_close(fe.ops.layer_norm(x, 1, weight, bias), bias.expand(5, 1))
 
 
-@pytest.mark.parametrize("route", ["kernel", "cudnn"], indirect=True)
+@pytest.mark.parametrize("columns", [21, 1000, 1024])
+def test_a_row_of_equal_floats_gives_zeros(columns, device, route):
+    x = (maker(device=device)(9, 1) * 100).repeat(1, columns)
+    assert not fe.ops.layer_norm(x, columns).any()
+
+
 @pytest.mark.parametrize("activation", oracle.ACTIVATIONS)
-def test_each_activation(activation, device, route):
+def test_each_activation(activation, device):
     arguments, dy = usual("layer_norm", maker(torch.float32, device))
     arguments["weight"][:2] = torch.tensor([100.0, 1e4])  # where a sigmoid's exponential overflows
     check("layer_norm", dy, arguments | {"activation": activation})
@@ -121,18 +123,15 @@ def test_no_eps_is_pytorchs_default(name, dtype, device):
 
 @pytest.mark.parametrize("name", NORMS)
 def test_the_last_graphs_show_what_was_fused(name, device):
-    arguments, _ = usual(name, maker(torch.float16, device))
+    arguments, dy = usual(name, maker(torch.float16, device))
     getattr(fe.ops, name)(**arguments)
     assert tags() == ["ADD_Norm_Fwd_GELU_FWD_"]
+    getattr(fe.ops, f"{name}_backward")(dy, arguments["x"], 64)
+    assert tags() == ["Norm_Bwd_"]
+    getattr(fe.ops, f"{name}_backward")(dy, **arguments)
+    assert tags() == []  # as cuDNN refuses that graph
     fe.ops.softmax(arguments["x"])
     assert tags() == []
-
-
-@pytest.mark.cudnn(">=9.19")
-def test_the_last_graphs_show_what_cudnn_ran_apart(cuda_torch):
-    x = maker(torch.float16)(2, 100_003)
-    fe.ops.layer_norm(x, 100_003, residual=x, activation="silu")
-    assert tags() == ["ADD_", "Norm_Fwd_", "SWISH_FWD_"]
 
 
 @pytest.mark.parametrize(("mean", "deviation"), [(100, 1), (60_000, 500)])
@@ -170,8 +169,7 @@ def test_row_counts_change_from_call_to_call(columns, counts, cuda_torch):
         check("layer_norm", dy[:rows], {"x": x[:rows], **parameters})
 
 
-@pytest.mark.parametrize("route", ["kernel", "cudnn"], indirect=True)
-def test_more_elements_than_an_int_counts(cuda_torch, route):
+def test_more_elements_than_an_int_counts(cuda_torch):
     x = torch.zeros(1_049_600, 4096, dtype=torch.bfloat16, device="cuda")
     rows = [0, 2**18, 2**20 - 1, 2**20, -1]
     x[rows] = maker(x.dtype)(len(rows), 4096)
@@ -179,37 +177,56 @@ def test_more_elements_than_an_int_counts(cuda_torch, route):
     oracle.assert_close(y[rows], oracle.layer_norm(x[rows].double(), [4096]), x.dtype)
 
 
-def test_cudnn_has_an_engine_for_each_window_of_such_an_array(simulated, monkeypatch):
-    monkeypatch.setattr(norm_steps, "SLOW_FROM", 2**62)
-    x = Spec((1_049_600, 4096), "bfloat16")
-    options = (4096,), 1e-5, "identity", 0
-    variant = variants.Variant(norms.LAYER.plain, [x, None, None, None], options, -1).link()
-    runs = [each for each in variant.steps.steps if isinstance(each, Run)]
-    assert [each.values["x"].offset // 8192 for each in runs] == [i << 18 for i in range(5)]
-    assert [simulated.part(each.key).steps[0].tag for each in runs] == ["Norm_Fwd"] * 5
+@pytest.mark.parametrize("columns", [21, 72])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_layout_is_read_where_it_lies(layout, columns, device, route):
+    random, shape = maker(torch.bfloat16, device), (3, 19, columns)
+    arguments = {"x": LAYOUTS[layout](random, *shape), "normalized_shape": [columns]}
+    arguments |= {"residual": random(*shape), "weight": random(columns), "bias": random(columns)}
+    check("layer_norm", LAYOUTS[layout](random, *shape), arguments)
+    fe.ops.layer_norm(**arguments)
+    assert {step.name for step in variants.this_thread.variant.steps.steps} == {"normalize"}
 
 
-@pytest.mark.parametrize("columns", [768, 8192, 8200])
-def test_few_heights_of_window_serve_any_rows(columns):
-    heights = set()
-    for rows in range(1, 20_000, 7):
-        first = 0
-        for start, height in norm_steps.windows(rows, columns):
-            assert start == first and height.bit_count() == 1
-            first, _ = first + height, heights.add(height)
-        assert 0 <= (rows - first) * columns < (2**23 if columns <= 8192 else 1)
-    assert len(heights) == {768: 2, 8192: 6, 8200: 15}[columns]
-
-
-def test_a_fused_window_takes_means_that_start_between_two_multiples_of_16(device, monkeypatch):
-    rows, columns = (4099, 1024) if device == "cuda" else (19, 64)
-    monkeypatch.setattr(norm_steps, "LEAST_WINDOW", (rows - 3) * columns)
-    random = maker(torch.bfloat16, device)
-    arguments = {name: random(rows, columns) for name in ("x", "residual")}
-    check("layer_norm", random(rows, columns), arguments | {"normalized_shape": [columns]})
-
-
-def test_an_older_cudnn_is_given_a_bias(device, monkeypatch):
-    monkeypatch.setattr(norm_steps, "_OPTIONAL_BIAS_SINCE", 10**6)
+def test_normalized_axes_that_lie_apart(device):
     random = maker(torch.float16, device)
-    check("layer_norm", random(2, 8200), {"x": random(2, 8200), "normalized_shape": [8200]})
+    x, dy = random(6, 5, 8).transpose(0, 1), random(5, 8, 6).transpose(1, 2)
+    check("layer_norm", dy, {"x": x, "normalized_shape": [6, 8], "weight": random(6, 8)})
+
+
+@pytest.mark.parametrize("dtype", TYPES[1:], ids=str)
+@pytest.mark.parametrize("columns", [3, 21, 54, 100, 333, 1001])
+def test_rows_that_start_between_two_multiples_of_16(columns, dtype, device):
+    random, rows = maker(dtype, device), 2 + (3_000_000 if device == "cuda" else 60_000) // columns
+    arguments = {"x": random(rows, columns), "weight": random(columns), "bias": random(columns)}
+    check(
+        "layer_norm", random(rows, columns), arguments | {"normalized_shape": [columns], "eps": 0.1}
+    )
+
+
+def test_wide_transposed_rows_are_copied_in_tiles(device):
+    random = maker(torch.bfloat16, device)
+    x, dy = (LAYOUTS["transposed"](random, 2, 70, 1030) for _ in range(2))
+    check("rms_norm", dy, {"x": x, "normalized_shape": [1030], "weight": random(1030)})
+    check("softmax", dy, {"x": x})
+    fe.ops.softmax(x)
+    assert variants.this_thread.variant.steps.steps[0].name == "transpose"
+
+
+@pytest.mark.parametrize("name", NORMS)
+def test_wide_rows_in_a_backward_that_finds_its_own_statistics(name, device):
+    random = maker(device=device)
+    arguments = {"x": random(3, 40_002) + 50, "normalized_shape": [40_002]}
+    arguments |= {"weight": random(40_002), "bias": random(40_002)}
+    dy, nothing = random(3, 40_002), torch.zeros(3, 40_002, dtype=torch.bfloat16, device=device)
+    gradients = getattr(fe.ops, f"{name}_backward")(dy, **arguments, d_sum=nothing)
+    compare(name, [getattr(fe.ops, name)(**arguments), *gradients], dy, arguments)
+
+
+def test_rows_further_apart_than_an_int_counts(cuda_torch):
+    random = maker(torch.bfloat16)
+    memory = torch.empty(2**31 + 1024, dtype=torch.bfloat16, device="cuda")
+    x = memory.as_strided((2, 3, 64), (2**31 + 8, 64, 1)).copy_(random(2, 3, 64))
+    check("layer_norm", random(2, 3, 64), {"x": x, "normalized_shape": [64], "weight": random(64)})
+    for axis in (0, 2):
+        check("softmax", random(2, 3, 64), {"x": x, "axis": axis})

@@ -3,8 +3,9 @@ import math
 import pytest
 
 import cudnnfe as fe
+from cudnnfe.ops import softmax_steps, variants
 from tests.ops import oracle
-from tests.ops.cases import SOFTMAXES, check, maker
+from tests.ops.cases import LAYOUTS, SOFTMAXES, check, maker
 from tests.ops.oracle import TYPES, torch
 
 pytestmark = pytest.mark.parametrize("name", SOFTMAXES)
@@ -23,6 +24,29 @@ def test_every_axis_of_every_rank(name, dtype, device, shapes):
     for shape in [(), (1,), (9,), (3, 1, 5), (2, 3, 4, 5, 2, 3, 2, 2, 3), *shapes]:
         for axis in range(-1, max(len(shape) - 1, 1)):
             check(name, random(*shape), {"x": random(*shape), "axis": axis})
+
+
+@pytest.mark.parametrize("shape", [(3, 19, 21), (2, 24, 72)], ids=str)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_layout_is_read_where_it_lies(name, layout, shape, device):
+    random = maker(torch.bfloat16, device)
+    x, dy = LAYOUTS[layout](random, *shape), LAYOUTS[layout](random, *shape)
+    for axis in (1, 2):
+        check(name, dy, {"x": x, "axis": axis})
+        getattr(fe.ops, name)(x, axis)
+        assert [step.name for step in variants.this_thread.variant.steps.steps] == ["softmax"]
+
+
+@pytest.mark.parametrize("parts", [2, 40])
+@pytest.mark.parametrize(("shape", "axis"), [((3, 40_003), 1), ((2, 9001, 12), 1), ((9001, 3), 0)])
+def test_blocks_share_a_long_slice(name, shape, axis, parts, device, monkeypatch):
+    monkeypatch.setattr(softmax_steps, "_parts", lambda *_: parts)
+    random = maker(torch.float32, device)
+    x = random(*shape)
+    x.narrow(axis, 0, shape[axis] * 2 // 3).fill_(-math.inf)  # so that some parts have nothing
+    check(name, random(*shape), {"x": x, "axis": axis})
+    getattr(fe.ops, name)(x, axis)
+    assert len(variants.this_thread.variant.steps.steps) == 2
 
 
 def test_every_width_at_every_alignment(name, device):

@@ -12,23 +12,23 @@ from hypothesis import strategies as st
 import cudnnfe as fe
 from cudnnfe.compiler.kernels.sources import Source
 from cudnnfe.compiler.store import cache as store
+from cudnnfe.model.conversion import as_graph
 from cudnnfe.ops import (
     causal,
     causal_calls,
     device,
     extension,
-    norm_steps,
     norms,
     softmaxes,
     variants,
 )
 from cudnnfe.ops.arrays import Array, Spec
-from cudnnfe.ops.steps import Function, GraphKey, Steps
+from cudnnfe.ops.steps import Function, Steps
 from cudnnfe.ops.variants import HOST, Variant
 from cudnnfe.runtime.gpu import kernels
 from cudnnfe.runtime.storage import entries
 from tests.ops.cases import check, maker, need_kernels
-from tests.ops.oracle import torch
+from tests.ops.oracle import assert_close, torch
 
 X, ROW = Spec((40, 768), "bfloat16"), Spec((768,), "bfloat16")
 NORM = (768,), 1e-5, "gelu", 0
@@ -43,7 +43,6 @@ def compiled(simulated, monkeypatch):
         monkeypatch.setattr(
             simulated, name, lambda x, real=real, **k: listed.append(x) or real(x, **k)
         )
-    monkeypatch.setattr(norm_steps, "LEAST_WINDOW", 16 * 64)
     return listed
 
 
@@ -51,18 +50,17 @@ def norm_of(x, weight):
     return {"x": x, "normalized_shape": [64], "weight": weight}
 
 
-def test_row_counts_share_their_kernels_and_their_windows(compiled):
+def test_row_counts_share_their_kernels(compiled):
     x, weight = maker(device="cpu")(100, 64), maker(device="cpu")(64)
-    for rows in range(3, 100, 4):
+    for rows in range(1, 100, 7):
         check("layer_norm", x[:rows], norm_of(x[:rows], weight))
-    heights = sorted(each.arguments[1] for each in compiled if isinstance(each, GraphKey))
-    assert (heights, len(compiled)) == ([16, 16, 32, 32, 64, 64], 6 + 4)
+    assert len(compiled) == 3  # the forward, the backward, and the sums of the weight's gradient
 
 
 def test_widths_share_a_softmax_kernel(compiled):
-    for width in (1, 7, 64, 1000, 5001):
-        fe.ops.softmax(torch.ones(3, width)), fe.ops.softmax(torch.ones(3, width), 0)
-    assert len(compiled) == 1
+    for width in range(513, 1025, 5):
+        fe.ops.softmax(torch.ones(width % 3 + 1, width))
+    assert len(compiled) == 2  # for rows of whole vectors, and for the others
 
 
 def test_nothing_is_compiled_after_a_warm_up(compiled, simulated):
@@ -109,13 +107,15 @@ def test_a_warm_up_that_raises_leaves_the_operations_working(simulated):
 
 
 def test_a_tuned_warm_up_is_used_and_stored(cuda_torch):
-    x, weight = maker(torch.bfloat16)(4096, 1024), maker(torch.bfloat16)(1024)
-    fe.ops.warm_up(lambda rows: fe.ops.rms_norm(x[:rows], 1024, weight), [4096], tune=True)
-    fe.ops.rms_norm(x, 1024, weight)
+    x, s = maker(torch.bfloat16)(1, 256, 256), fe.Sketch()
+    s.output("y", s.input("x", like=x) @ s.input("w", like=x))
+    product = fe.ops.wrap(s)
+    fe.ops.warm_up(lambda _: product(x, x), [None], tune=True)
+    assert_close(product(x, x), x.double() @ x.double(), x.dtype)
     variant = variants.this_thread.variant
-    ((make, arguments),) = variant.steps.shown
-    assert store.current()._program(make(*arguments)._plain, variant.device.native, "tuned")
-    check("rms_norm", x, {"x": x, "normalized_shape": [1024], "weight": weight})
+    ((make, arguments),) = device.needs(variant.steps)
+    graph = as_graph(make(*arguments), "the test")
+    assert store.current()._program(graph, variant.device.native, "tuned")
 
 
 def test_what_is_kept_is_bounded(compiled, simulated, monkeypatch):
@@ -130,10 +130,15 @@ def test_what_is_kept_is_bounded(compiled, simulated, monkeypatch):
 def sources():
     """The code of every kernel, in a few forms."""
     strided, odd = X._replace(strides=(1, 40)), Spec((3, 7), "float16")
+    odd_row, odd_norm = Spec((7,), "float16"), ((7,), *NORM[1:])
+    wide, wide_norm = Spec((2, 50_000), "float32"), ((50_000,), *NORM[1:])
     calls = [
         (norms.LAYER.with_sum, [strided, ROW, ROW, X._replace(dtype="float32")], NORM),
         (norms.RMS.backward, [X, X, ROW, ROW, X, None, X], (*NORM, True)),
         (norms.LAYER.plain, [odd, None, None, None], ((7,), 0.0, "gelu_tanh", 0)),
+        (norms.LAYER.backward, [odd, odd, odd_row, odd_row, None, None, None], (*odd_norm, True)),
+        (norms.RMS.backward, [wide, wide, None, None, None, None, None], (*wide_norm, True)),
+        (softmaxes.LOG, [Spec((2**20, 8), "bfloat16", (2**31, 1))], (0, "")),
         (softmaxes.PLAIN, [odd], (0, "float32")),
         (softmaxes.LOG_BACKWARD, [X, X], (-1, "")),
     ]
@@ -193,6 +198,11 @@ def test_a_program_is_moved_onto_its_arrays(simulated):
     assert [each for each in arguments if isinstance(each, bytes)] == [np.float32(2.5).tobytes()]
 
 
+SHAPES = st.lists(st.sampled_from([1, 2, 3, 8]), min_size=1, max_size=4) | st.permutations(
+    [2, 17, 70]
+)
+
+
 @st.composite
 def views(draw, shape, dtype, writable):
     """Draw a view with any order of axes, gaps, direction and, unless it is written, repeats."""
@@ -204,7 +214,7 @@ def views(draw, shape, dtype, writable):
     return view if writable or draw(st.booleans()) else np.broadcast_to(view[:1], shape)
 
 
-@given(st.data(), st.lists(st.sampled_from([1, 2, 3, 8]), min_size=1, max_size=4))
+@given(st.data(), SHAPES)
 def test_a_copy_takes_any_two_layouts(simulated, data, shape):
     pairs = ["i1", "i1"], ["f2", "f2"], ["f8", "f8"], ["f2", "f4"], ["f4", "f2"]
     types = data.draw(st.sampled_from(pairs))
