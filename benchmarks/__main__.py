@@ -12,6 +12,7 @@ import cudnnfe as fe
 
 from . import chart, machine
 from .attention import attention, attention_errors
+from .derived import derived
 from .figures import BenchmarkError, Figure, Unavailable
 from .graph_api import graph_api
 from .host_time import describing, executing
@@ -26,6 +27,7 @@ from .reading import reading
 from .report import Report
 from .resnet import resnet
 from .scaling import scaling
+from .slices import slices
 from .stalls import stalls
 from .stored_plans import stored_plans
 from .tuning import tuning
@@ -40,9 +42,11 @@ SECTIONS: dict[str, Callable[[], Iterator[Figure]]] = {
     "resnet": resnet,
     "layers": layers,
     "other-layers": other_layers,
+    "derived": derived,
     "steps": program_host_time,
     "planning": program_planning,
     "ops": operations,
+    "slices": slices,
     "shapes": stalls,
     "model": model,
     "attention": attention,

@@ -4,13 +4,16 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from multiprocessing import get_context
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Case = TypeVar("Case")
 Job = Callable[[], Callable[[], T]]
 """Gets a process ready, and returns the measurement to make in it. It must pickle."""
 
+MOST_PROCESSES = 16  # each holds some of the GPU's memory
 _measurement: Callable[[], Any]
 
 
@@ -34,3 +37,12 @@ def in_new_processes(jobs: Sequence[Job[T]], *, together: bool = False) -> list[
         if together:
             return [future.result() for future in [pool.submit(_measure) for pool in pools]]
         return [pool.submit(_measure).result() for pool in pools]
+
+
+def in_shares(
+    ready: Callable[[Sequence[Case]], Callable[[], list[T]]], cases: Sequence[Case]
+) -> list[T]:
+    """Deal cases out to a process on each core, which get ready at once and measure in turn."""
+    count = min(len(os.sched_getaffinity(0)), len(cases), MOST_PROCESSES)
+    jobs = [partial(ready, cases[first::count]) for first in range(count)]
+    return [each for share in in_new_processes(jobs) for each in share]

@@ -1,6 +1,7 @@
 """Time two ways of doing one thing, on a machine whose speed drifts."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from statistics import median, quantiles
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ Loop = Callable[[int], None]
 CALLS_PER_ROUND = 100
 WARM_UP_ROUNDS = 10
 HEAD_START_CYCLES = 10_000_000  # about 5 ms, in which the host queues a whole round
+CYCLES_PER_SECOND = 2e9
 
 
 class Comparison(NamedTuple):
@@ -61,20 +63,29 @@ def repeat(work: Callable[[], object], torch: Any, calls: int) -> None:
     torch.cuda.synchronize()
 
 
+def _queued(work: Callable[[], object], torch: Any, calls: int, head_start: int) -> float:
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    torch.cuda._sleep(head_start)
+    work()
+    start.record()
+    for _ in range(calls):
+        work()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) * 1e3 / calls
+
+
+def time_on_gpu(work: Callable[[], object], torch: Any, calls: int) -> float:
+    """Give a call's microseconds on the GPU, which is held back for as long as the host needs."""
+    start = perf_counter()
+    work()
+    seconds = 1.5 * (calls + 1) * (perf_counter() - start) + 1e-4
+    return _queued(work, torch, calls, int(seconds * CYCLES_PER_SECOND))
+
+
 def compare_on_gpu(
     ours: Callable[[], object], theirs: Callable[[], object], torch: Any, rounds: int, calls: int
 ) -> Comparison:
-    """Do the same with CUDA events. The GPU is held back at first, so no host time counts."""
-
-    def time(work: Callable[[], object]) -> float:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        torch.cuda._sleep(HEAD_START_CYCLES)
-        work()
-        start.record()
-        for _ in range(calls):
-            work()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) * 1e3 / calls
-
+    """Do what `compare` does with CUDA events. The GPU is held back, so no host time counts."""
+    time = partial(_queued, torch=torch, calls=calls, head_start=HEAD_START_CYCLES)
     return summarize((time(ours), time(theirs)) for _ in range(rounds))
