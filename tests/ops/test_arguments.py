@@ -69,6 +69,7 @@ def test_each_tensor_gets_a_gradient_of_its_shape_and_type(name, compiled):
     need_kernels(name)
     (arguments, dy), function = usual(name, meta), getattr(fe.ops, name)
     if compiled:
+        torch.compiler.reset()  # as it would skip a function in which an earlier test raised
         function = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
     results = oracle.differentiate(function, dy, arguments)
     wanted = [dy, *filter(torch.is_tensor, arguments.values())]
