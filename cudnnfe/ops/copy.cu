@@ -1,5 +1,6 @@
 // A copy between any two layouts, which are given at run time. Steps may be negative or zero.
 //   FROM, TO  the types of what one thread moves;  AXES  the most that a layout has
+//   TILED  1 for `transpose`, whose tile has no room for more than 8 bytes an element
 
 #include "ops/rows.cuh"
 
@@ -13,6 +14,7 @@ template <typename To, typename From> inline void convert(To& to, From from) {
     round_into(to, widened(from));
 }
 
+#if !TILED
 extern "C" __global__ void copy(const char* from, char* to, const Layout layout) {
     unsigned long long rest = blockIdx.x * 1ull * blockDim.x + threadIdx.x;
     if (rest >= layout.count) return;
@@ -26,7 +28,7 @@ extern "C" __global__ void copy(const char* from, char* to, const Layout layout)
     }
     convert(*(TO*)to, *(const FROM*)from);
 }
-
+#else
 constexpr int SIDE = 64, ROWS = 4;  // of a tile, and those that a block moves at a time
 
 // The same in square tiles, where the layout's first axis is the target's innermost, and its second
@@ -57,3 +59,4 @@ extern "C" __global__ void __launch_bounds__(SIDE * ROWS) transpose(const char* 
     for (int i = 0; i < SIDE / ROWS; i++, to += ROWS * layout.axes[1].write)
         if (near < left[0] && far + i * ROWS < left[1]) convert(*(TO*)to, tile[near][far + i * ROWS]);
 }
+#endif

@@ -122,9 +122,8 @@ class Steps(program.Steps):
             name, blocks = "transpose", prod(tiles)
         layout = [count, len(axes), *(n for axis in axes for n in axis)]
         layout += [0] * 3 * (_COPY_AXES + 1 - len(axes))
-        code = Source(
-            "ops/copy.cu", (("FROM", types[0]), ("TO", types[1]), ("AXES", _COPY_AXES + 1))
-        )
+        macros = {"from": types[0], "to": types[1], "axes": _COPY_AXES + 1}
+        code = source_of("ops/copy.cu", macros | {"tiled": int(name == "transpose")})
         self.launch(code, name, blocks, _COPY_THREADS, source, target, layout)
         return target
 

@@ -144,6 +144,10 @@ def sources():
     ]
     steps = Steps(1, 90)
     steps.converted(steps.scratch((4,), "float16"), "bfloat16")
+    for dtype in ("int8", "float16", "float32", "float64"):
+        for strides in ((64, 1), (1, 32)):  # 16 bytes at a time, and in tiles
+            source = steps.scratch((32, 48), dtype, strides)
+            steps.copy(source, steps.scratch((32, 48), dtype), aligned=True)
     every = [steps, *(Variant(*each, HOST).steps for each in calls)]
     return {source for each in every for source in device.needs(each)}
 
@@ -226,6 +230,7 @@ def test_a_copy_takes_any_two_layouts(simulated, data, shape):
     ]
     steps, addresses = Steps(1, 90), [source.ctypes.data, target.ctypes.data]
     steps.copy(*arrays, aligned=not any(each % 16 for each in addresses))
+    assert all(kernels.compiled(each.text(), 90) for each in device.needs(steps))
     simulated.linked(steps)[0](addresses, 0, 0)
     np.testing.assert_array_equal(target, source)
 
