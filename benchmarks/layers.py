@@ -55,10 +55,10 @@ class Tensors(dict[str, Any]):
 
     def bound(self, torch: Any) -> tuple[Run, int]:
         """Build the program and its outputs. Return a run, and the bytes that it must move."""
-        program = fe.build_program(self.sketch, shared_handle())
+        self.program = fe.build_program(self.sketch, shared_handle())
         self.arrays |= {name: self.empty(name, torch) for name in self.outputs}
         values = {name: self.arrays[name].detach() for name in self}
-        return program.bind(shared_handle(), values), sum(x.nbytes for x in values.values())
+        return self.program.bind(shared_handle(), values), sum(x.nbytes for x in values.values())
 
 
 def made(array: Array, torch: Any, device: str = "cuda") -> Any:
@@ -104,10 +104,11 @@ class Contest:
         self.arrays, self.learning = dict(self.inputs), list[str]()
         start = perf_counter()
         forward, self.results = forward_of(layer, self.arrays, training)
-        self.programs = [forward.bound(torch)]
+        self.sketches, self.programs = [forward], [forward.bound(torch)]
         if training:
             self.arrays["dy"] = torch.randn_like(self.arrays["y"])
             backward, self.learning = backward_of(layer, self.arrays)
+            self.sketches.append(backward)
             self.programs.append(backward.bound(torch))
             self.results += [f"grad_{name}" for name in self.learning]
         self.build_seconds = perf_counter() - start
@@ -122,6 +123,12 @@ class Contest:
         """The time of `torch.compile`'s first call."""
         start = perf_counter()
         self.compiled()
+        return perf_counter() - start
+
+    def verify_seconds(self) -> float:
+        """Time `verify` on the last program."""
+        start = perf_counter()
+        fe.testing.verify(self.sketches[-1].program, shared_handle())
         return perf_counter() - start
 
     def ours(self) -> None:
@@ -168,8 +175,9 @@ class Contest:
             "Inductor",
             theirs,
             ours / theirs,
-            target=0.5,
+            target=0.7,
         )
+        yield Figure(f"{group}, verify", self.title, "s", self.verify_seconds(), target=3)
 
 
 def ways(layers: Iterable[Layer]) -> list[tuple[Layer, bool]]:

@@ -3,8 +3,8 @@
     python -m tools.port_samples CHECKOUT_OF_CUDNN_FRONTEND [--legacy] [FILE_PATTERN]
 
 The translation is not edited, but the functions that fill inputs an element at a time stop early,
-as Python would take hours over them. A test of `legacy_samples` is stopped soon after its last
-execution, since it goes on to compute a reference in the same way.
+as Python would take hours over them. The rest is zeros. A test of `legacy_samples` is stopped soon
+after its last execution, since it goes on to compute a reference in the same way.
 """
 
 import argparse
@@ -16,10 +16,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sized
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest import SkipTest
 
 import cudnnfe as fe
+from cudnnfe import cpp
 from cudnnfe.port.program import port
 
 from .port_survey import PROGRAMS, files_of
@@ -66,6 +68,13 @@ def _fill_briefly(fill: Callable[..., None], *arguments: Any, **options: Any) ->
     fill(*arguments[:-1], min(arguments[-1], FILLED), **options)
 
 
+def _zeroing(name: str, *arguments: Any, out: Any = None) -> Any:
+    status = cpp.cuda(name, *arguments, out=out)
+    if name == "cudaMalloc" and not status:  # some samples use what was filled in as page numbers
+        cpp.cuda("cudaMemset", out[0], 0, arguments[0])
+    return status
+
+
 def _tests(files: list[str], dry: bool) -> Iterator[tuple[str, Callable[[], None]]]:
     module: dict[str, Any] = {}
     exec(compile(port(files)[0], "the translation", "exec"), module)
@@ -74,6 +83,8 @@ def _tests(files: list[str], dry: bool) -> Iterator[tuple[str, Callable[[], None
             module[name] = lambda *arguments: None
         elif name.startswith("init"):
             module[name] = partial(_fill_briefly, module[name])
+    if not dry:
+        module["cpp"] = SimpleNamespace(**vars(cpp) | {"cuda": _zeroing})
     yield from [(name, test) for name, test in module.items() if hasattr(test, "__wrapped__")]
 
 
