@@ -13,9 +13,7 @@ from ..model.abi import enums as c
 from ..model.abi.dtypes import STORAGE
 from ..model.abi.errors import BadParamError
 from ..model.abi.frontend_enums import DescriptorType_t
-from ..model.attention.backward import backward
-from ..model.attention.forward import forward
-from ..model.attention.options import Problem, Settings, settings
+from ..model.attention.options import Problem, settings
 from ..model.checks import mistakes
 from ..model.conversion import as_graph, as_tensor
 from ..model.editing import with_tensors
@@ -177,7 +175,7 @@ class Sketch(Writing):
         k: Tensor,
         v: Tensor,
         *,
-        scale: float | None = None,
+        scale: float | Tensor | None = None,
         causal: _Causal = False,
         window: int | None = None,
         bias: Tensor | None = None,
@@ -187,6 +185,8 @@ class Sketch(Writing):
         offset: Tensor | None = None,
         seq_len_q: Tensor | None = None,
         seq_len_kv: Tensor | None = None,
+        sinks: Tensor | None = None,
+        alibi_slopes: Tensor | None = None,
         page_table: Tensor | None = None,
         scales: Mapping[str, Operand] | None = None,
         stats: str | None = None,
@@ -195,16 +195,21 @@ class Sketch(Writing):
 
         That is the SDPA operation where it serves. Otherwise it is ordinary operations, which read
         the transpose of k: one more input, whose name is k's with ".T" after it.
+        `scale` may be a by-value input. `sinks` and `alibi_slopes` are FLOAT [1, H, 1, 1].
         `scales` has FP8's factors, by their names in the SDPA operation. `stats` names an output
         for the statistics that `attention_backward` takes.
         """
+        from ..model.attention.writing import forward  # which loads the graph API
+
         if scales is not None and not isinstance(scales, Mapping):
             raise elements.wrong_type("scales", "a dict", scales)
-        how = settings(scale, causal, window, soft_cap, dropout)
+        how = scale, causal, window, soft_cap, dropout
         others = {"bias": bias, "seed": seed, "offset": offset, "page_table": page_table}
+        others |= {"sinks": sinks, "alibi_slopes": alibi_slopes}
         problem = self._problem(q, k, v, how, seq_len_q=seq_len_q, seq_len_kv=seq_len_kv, **others)
         with self._all_or_nothing():
             problem = replace(problem, scales=scales or {})
+            stats = None if stats is None else _name(stats)
             return forward(self, problem, stats, get_backend_version())
 
     def attention_backward(
@@ -216,7 +221,7 @@ class Sketch(Writing):
         o: Tensor,
         stats: Tensor,
         *,
-        scale: float | None = None,
+        scale: float | Tensor | None = None,
         causal: _Causal = False,
         window: int | None = None,
         bias: Tensor | None = None,
@@ -226,18 +231,23 @@ class Sketch(Writing):
         offset: Tensor | None = None,
         seq_len_q: Tensor | None = None,
         seq_len_kv: Tensor | None = None,
+        sinks: Tensor | None = None,
+        alibi_slopes: Tensor | None = None,
         bias_gradient: bool = False,
         deterministic: bool = False,
     ) -> tuple[Tensor, ...]:
-        """Return the gradients of `attention`'s q, k, v and, with `bias_gradient`, its bias.
+        """Return the gradients of q, k, v, with `bias_gradient` its bias, and any sinks.
 
         It reads the transposes of k and v, as inputs with ".T" after their names. The engine needs
         memory for "row_sums" and, without `bias_gradient`, "dq_sums", so those become outputs.
         `deterministic` gives the same bits on every run: in place of "dq_sums", to which the engine
         adds with atomics, it takes a workspace as large as all the scores.
         """
-        how = settings(scale, causal, window, soft_cap, dropout)
+        from ..model.attention.writing import backward
+
+        how = scale, causal, window, soft_cap, dropout
         others = {"bias": bias, "seed": seed, "offset": offset}
+        others |= {"sinks": sinks, "alibi_slopes": alibi_slopes}
         problem = self._problem(q, k, v, how, seq_len_q=seq_len_q, seq_len_kv=seq_len_kv, **others)
         given = self._own(do, "do"), self._own(o, "o"), self._own(stats, "stats")
         with self._all_or_nothing():
@@ -245,7 +255,13 @@ class Sketch(Writing):
             repeatable = flag(deterministic, "deterministic")
             return backward(self, problem, given, wanted, get_backend_version(), repeatable)
 
-    def _problem(self, q: Any, k: Any, v: Any, how: Settings, **optional: Any) -> Problem:
+    def _problem(
+        self, q: Any, k: Any, v: Any, options: tuple[Any, ...], **optional: Any
+    ) -> Problem:
+        scale, *others = options
+        if isinstance(scale, Tensor):
+            scale, optional["given_scale"] = None, self._own(scale, "scale")
+        how = settings(scale, *others)
         given: dict[str, Any] = {n: self._own(x, n) for n, x in optional.items() if x is not None}
         return Problem(self._own(q, "q"), self._own(k, "k"), self._own(v, "v"), how, **given)
 

@@ -8,7 +8,7 @@ import pytest
 
 import cudnnfe as fe
 from cudnnfe.compiler.checking.judging import every_engine
-from cudnnfe.model.attention import backward
+from cudnnfe.model.attention import limits
 from cudnnfe.model.reference.evaluation import Schedule
 from cudnnfe.model.reference.inputs import complete
 from cudnnfe.quirks.catalogue import catalogue_matches, revealers, with_revealing
@@ -51,7 +51,7 @@ assert q.grad.isnan().any()
     ],
 )
 def test_which_backward_has_a_fault(queries, keys, options, expected, monkeypatch):
-    monkeypatch.setattr(backward, "check_backward", lambda *_: None)  # a Sketch refuses most
+    monkeypatch.setattr(limits, "check_backward", lambda *_: None)  # a Sketch refuses most
     s, options = fe.Sketch(), dict(options)
     do, q, o = (s.input(name, [2, 2, queries, 64], BFLOAT16) for name in ("do", "q", "o"))
     k, v = (s.input(name, [2, 2, keys, 64], BFLOAT16) for name in "kv")

@@ -18,12 +18,13 @@ from ..kinds.sdpa import Attention, AttentionBackward
 from ..node import Graph
 from ..numeric import FP8
 from ..tensor import Tensor
-from .options import BOTTOM_RIGHT, Problem
+from .options import BOTTOM_RIGHT, TOP_LEFT, Problem
 from .pattern import Roles, behind, roles_in
 
-# Before it a mask's fill is finite, so a row with no key is not zero; and 9.10.0 and 9.10.1 have
-# faults for which NVIDIA's frontend bars them.
-SINCE = 91002
+_SINCE, _SINKS_SINCE = 90000, 91300
+_BACKWARD_SINCE = 90600  # before it, a run must be given zeros to sum dq in
+EMPTY_ROWS_SINCE = 91002  # before it a mask's fill is finite, so a row with no key is not zero
+_RAGGED_SINKS_SINCE = 93000  # for their gradient
 _FP8_PAGES_SINCE = 91500
 _ANY_KEYS_SINCE = 91501  # until then the backward needs a padding mask for any part of a tile
 TILE = 128  # the keys that the backward takes at a time
@@ -66,7 +67,7 @@ def _in_both_passes(p: Problem, version: int) -> Iterator[str]:
         yield f"q of type {type_name(p.dtype)}: use HALF, BFLOAT16 or FP8"
     yield from _odd_layouts({"q": p.q, "k": p.k, "v": p.v})
     yield from _odd_sizes(p)
-    for name in ("seq_len_q", "seq_len_kv", "page_table"):
+    for name in ("seq_len_q", "seq_len_kv", "page_table", "sinks", "alibi_slopes"):
         if (tensor := getattr(p, name)) and not tensor.is_dense():
             yield f"{name} with strides {list(tensor.strides)}: make it dense"
     if p.bias and p.bias.dims[3] > 1 and p.bias.strides[3] != 1:
@@ -78,6 +79,12 @@ def _in_both_passes(p: Problem, version: int) -> Iterator[str]:
     for name, given in (("bias", p.bias), ("dropout", p.how.dropout), ("FP8", p.dtype in FP8)):
         if from_end and given:
             yield f'causal="{BOTTOM_RIGHT}" with {name}, in any version'
+    if p.alibi_slopes and (p.how.causal != TOP_LEFT or p.dtype in FP8):
+        yield "alibi_slopes in FP8, or without causal=True: put the distances into a bias"
+    if p.sinks and p.dtype in FP8:
+        yield "sinks in FP8"
+    if p.sinks and p.q.dims[2] == 1:
+        yield "sinks with one query: add a second, and leave it out of seq_len_q"
     if (from_end or p.how.window) and p.q.dims[2] > p.keys and not p.seq_len_q:
         option = "a window" if p.how.window else f'causal="{BOTTOM_RIGHT}"'
         yield f"{option} with more queries than keys: {_GIVE_LENGTHS}"
@@ -100,6 +107,16 @@ def _forward(p: Problem, version: int) -> Iterator[str]:
         yield "FP8 with one query: add a second, and leave it out of seq_len_q"
 
 
+def reads_past_keys(queries: int, keys: int, is_causal: bool, version: int) -> bool:
+    """Tell whether the backward needs lengths, even if every entry is full.
+
+    Its kernel fills the last tile with zeros, and exp(0 - stats) overflows if all scores are low.
+    """
+    if version < _ANY_KEYS_SINCE:
+        return keys % TILE != 0
+    return keys % TILE == TILE // 2 and not (is_causal and queries <= keys)
+
+
 def _backward(p: Problem, given: tuple[Tensor, ...], dbias: bool, version: int) -> Iterator[str]:
     do, o, stats = given
     if p.dtype in FP8:
@@ -114,32 +131,39 @@ def _backward(p: Problem, given: tuple[Tensor, ...], dbias: bool, version: int) 
         yield f"bias_gradient for {p.bias}: give the bias every query and every key"
     if dbias and p.how.soft_cap:
         yield "bias_gradient with soft_cap, which it gets wrong: do without one of the two"
-    # The kernel fills its last tile with zeros, and exp(0 - stats) overflows if all scores are low.
-    spills = p.keys % TILE == TILE // 2 and not (p.is_causal and p.q.dims[2] <= p.keys)
-    if version < _ANY_KEYS_SINCE:
-        spills = p.keys % TILE != 0
+    is_ragged = any(x.offsets for x in (p.q, p.k, p.v, do, o))
+    if p.sinks and is_ragged and version < _RAGGED_SINKS_SINCE:
+        yield "sinks with offsets, before cuDNN 9.30: pad the sequences"
+    spills = reads_past_keys(p.q.dims[2], p.keys, p.is_causal, version)
     if not p.seq_len_q and (spills or p.q.dims[2] == 1):
         what = f"{p.keys} keys" if spills else "one query"
         yield f"{what}, for which scores below -88 give NaN: {_GIVE_LENGTHS}"
 
 
-def _refuse(what: str, problems: Iterator[str], version: int) -> None:
-    if version < SINCE:
-        raise VersionError(what, SINCE, version)
+def _refuse(what: str, p: Problem, problems: Iterator[str], version: int) -> None:
+    may_mask_rows = p.bias or p.how.window or p.how.causal == BOTTOM_RIGHT
+    for since, is_used, option in (
+        (_SINCE, True, ""),
+        (EMPTY_ROWS_SINCE, may_mask_rows, f' with a bias, a window or "{BOTTOM_RIGHT}"'),
+        (_SINKS_SINCE, p.sinks, " with sinks"),
+        (_FP8_PAGES_SINCE, p.dtype in FP8 and p.page_table, " in FP8 with a page_table"),
+    ):
+        if is_used and version < since:
+            raise VersionError(what + option, since, version)
     for problem in problems:
         raise NotSupportedError(f"cuDNN's fused {what} does not take {problem}")
 
 
 def check_forward(p: Problem, version: int) -> None:
     """Raise NotSupportedError, with the option at fault, for what no engine runs right."""
-    _refuse("attention", _forward(p, version), version)
-    if p.dtype in FP8 and p.page_table and version < _FP8_PAGES_SINCE:
-        raise VersionError("attention in FP8 with a page_table", _FP8_PAGES_SINCE, version)
+    _refuse("attention", p, _forward(p, version), version)
 
 
 def check_backward(p: Problem, given: tuple[Tensor, ...], dbias: bool, version: int) -> None:
     """Do that for the backward."""
-    _refuse("attention backward", _backward(p, given, dbias, version), version)
+    if version < _BACKWARD_SINCE:
+        raise VersionError("attention backward", _BACKWARD_SINCE, version)
+    _refuse("attention backward", p, _backward(p, given, dbias, version), version)
 
 
 # The limits of one GPU
@@ -269,6 +293,9 @@ def gpu_limits(graph: Graph, a: Outline, version: int, capability: int) -> Itera
         yield "a bias's gradient with packed sequences: pad them"
     if a.is_backward and a.stats and a.stats.offsets and major in (_AMPERE, 12):
         yield "stats with offsets: make them dense"
+    is_direct = a.is_backward and not (a.operation or a.has_atomics or a.has_bias_gradient)
+    if is_ragged and is_direct and major in (_AMPERE, 12):
+        yield "packed sequences if it is deterministic: pad them"
     heeds_strides = version >= (92600 if a.is_backward else 91200)
     if a.stats and not (heeds_strides or a.stats.offsets or a.stats.is_dense()):
         yield f"stats with strides {list(a.stats.strides)}: make them row-major"

@@ -34,6 +34,10 @@ class Settings(NamedTuple):
     soft_cap: float | None = None
     dropout: float = 0.0
 
+    def scale_for(self, width: int) -> float:
+        """Return the factor of the scores."""
+        return width**-0.5 if self.scale is None else self.scale
+
 
 def settings(scale: Any, causal: Any, window: Any, soft_cap: Any, dropout: Any) -> Settings:
     """Read them as a caller gives them. A window is causal."""
@@ -70,6 +74,9 @@ class Problem:
     seq_len_kv: Tensor | None = None
     page_table: Tensor | None = None
     scales: Mapping[str, Any] = field(default_factory=dict)
+    sinks: Tensor | None = None
+    alibi_slopes: Tensor | None = None
+    given_scale: Tensor | None = None  # in place of the settings' number
 
     @property
     def dtype(self) -> c.cudnnDataType_t:
@@ -92,9 +99,9 @@ class Problem:
         return (*self.q.dims[:3], self.v.dims[3])
 
     @property
-    def scale(self) -> float:
+    def scale(self) -> float | Tensor:
         """The factor of the scores."""
-        return self.q.dims[3] ** -0.5 if self.how.scale is None else self.how.scale
+        return self.given_scale or self.how.scale_for(self.q.dims[3])
 
     @property
     def is_causal(self) -> bool:
@@ -135,6 +142,11 @@ def check(p: Problem) -> None:
         raise BadParamError("attention on pages or with offsets wants seq_len_q and seq_len_kv")
     for name in ("seed", "offset"):
         hold(name, getattr(p, name), one, c.CUDNN_DATA_INT64)
+    for name in ("sinks", "alibi_slopes"):
+        hold(name, getattr(p, name), (1, heads, 1, 1), c.CUDNN_DATA_FLOAT)
+    hold("scale", p.given_scale, one, c.CUDNN_DATA_FLOAT)
+    if p.given_scale and not p.given_scale.by_value:
+        raise BadParamError("attention: scale should be a number, or an input with by_value=True")
     if p.how.dropout and not (p.seed and p.offset):
         raise BadParamError("attention with dropout wants a seed and an offset")
     for name, factor in p.scales.items():
@@ -143,3 +155,14 @@ def check(p: Problem) -> None:
         hold(name, factor if isinstance(factor, Tensor) else None, one, c.CUDNN_DATA_FLOAT)
     if ("scale_s" in p.scales) != ("descale_s" in p.scales):
         raise BadParamError("attention wants both scale_s and descale_s, or neither")
+
+
+def check_gradients(p: Problem, given: tuple[Tensor, Tensor, Tensor], dbias: bool) -> None:
+    """Do that for the backward, which is given do, o and the statistics."""
+    do, o, stats = given
+    check(p)
+    hold("do", do, p.result, p.dtype)
+    hold("o", o, p.result, p.dtype)
+    hold("stats", stats, (*p.result[:3], 1), c.CUDNN_DATA_FLOAT)
+    if dbias and not p.bias:
+        raise BadParamError("attention_backward: there is no bias to give the gradient of")

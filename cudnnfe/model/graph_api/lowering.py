@@ -68,6 +68,8 @@ class Lowering:
     is_strict: what C++ calls unsupported is refused.
     """
 
+    chooses_engine = True  # whether whoever plans the graph heeds `preferred`
+
     def __init__(
         self, owner: Description, is_portable: bool = False, is_strict: bool = True
     ) -> None:

@@ -4,10 +4,11 @@ Taken one by one, the operations give NaN for a row with every key masked, and t
 zeros. They also round to q's type in places where the graph does not.
 """
 
+from collections.abc import Iterator
 from math import sqrt
 
 from ..abi import enums as c
-from ..attention.pattern import roles_in
+from ..attention.pattern import Roles, roles_in
 from ..kinds.matmul import Matmul
 from ..kinds.pointwise import Pointwise
 from ..kinds.reduction import Reduction
@@ -27,11 +28,34 @@ class _OfScores(Pointwise):
         return {"y": np.where((x == empty) & (values["b"] == x), x, super().compute(values)["y"])}
 
 
+class _OfSinks(Pointwise):
+    """The terms of the sinks' gradient, whose pattern leaves the sign to the engine."""
+
+    def compute(self, values: Values) -> Values:
+        """Apply the mode, and negate."""
+        return {"y": -super().compute(values)["y"]}
+
+
+def _terms_of_sinks(graph: Graph, roles: Roles) -> Iterator[Node]:
+    """Find exp(sinks - stats) times a number for each row, if that is summed as it is."""
+    stats = roles.shift.b.uid if roles.is_backward and roles.shift else None
+    subs = (x for x in with_mode(graph.nodes, "SUB") if x.b.uid == stats and x is not roles.shift)
+    for exp in (x for sub in subs for x in with_mode(graph.readers[sub.y.uid], "EXP")):
+        for terms in with_mode(graph.readers[exp.y.uid], "MUL"):
+            if any(isinstance(each, Reduction) for each in graph.readers[terms.y.uid]):
+                yield terms
+
+
 def as_fused(nodes: list[Node]) -> list[Node]:
-    """Return operations, in running order, that treat masked rows as those engines do."""
-    if not (roles := roles_in(Graph(tuple(nodes)))):
+    """Return operations, in running order, that treat masked rows and sinks as those engines do."""
+    if not (roles := roles_in(graph := Graph(tuple(nodes)))):
         return nodes
-    return [_OfScores(**n.ports) if n in (roles.shift, roles.division) else n for n in nodes]
+    changed: dict[Node | None, type[Pointwise]] = {
+        roles.shift: _OfScores,
+        roles.division: _OfScores,
+    }
+    changed |= dict.fromkeys(_terms_of_sinks(graph, roles), _OfSinks)
+    return [changed[node](**node.ports) if node in changed else node for node in nodes]
 
 
 def usual_numbers(nodes: list[Node]) -> dict[int, float]:

@@ -8,6 +8,7 @@ from ...model.abi import enums as c
 from ...model.abi.dtypes import ELEMENTS, is_whole
 from ...model.attention.limits import TILE
 from ...model.attention.pattern import Roles, attention_in, behind, roles_in
+from ...model.kinds.band_mask import BandMask
 from ...model.kinds.matmul import Matmul
 from ...model.kinds.pointwise import Pointwise
 from ...model.kinds.reduction import Reduction
@@ -296,7 +297,8 @@ def fused_attention_backward_with_half_a_tile(graph: Suspect[Matmul], roles: Rol
 
     Give sequence lengths, even if every entry is full, or pad the keys to a multiple of 128.
     """
-    is_causal = bool(with_mode(roles.on_scores, "CMP_GE"))
+    bands = [x for x in graph.every(BandMask) if x.comparison_mode is c.CUDNN_POINTWISE_CMP_GE]
+    is_causal = bool(bands or with_mode(roles.on_scores, "CMP_GE"))
     return _lacks_lengths(roles) and roles.scores.dims[3] % TILE == TILE // 2 and not is_causal
 
 

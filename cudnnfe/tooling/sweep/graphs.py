@@ -11,9 +11,8 @@ from typing import Any
 from ...frontend.sketch import Sketch
 from ...model.abi import enums as c
 from ...model.abi.errors import BadParamError, NotSupportedError
-from ...model.attention.backward import backward
-from ...model.attention.forward import forward
 from ...model.attention.options import BOTTOM_RIGHT, TOP_LEFT, Problem, settings
+from ...model.attention.writing import backward, forward
 from ...model.checks import mistakes
 from ...model.kinds import KINDS
 from ...model.layout import channels_last, packed_strides

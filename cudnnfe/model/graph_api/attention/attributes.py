@@ -49,6 +49,7 @@ class Attention(Attributes):
     max_total_seq_len_kv: int | None = None
     score_mod: Modifier | None = None
     score_mod_bprop: Modifier | None = None
+    _slopes: Pointer = None  # ALiBi's, if they are not the usual ones
 
     set_bias, set_sink_token = wire("Bias"), wire("SINK_TOKEN")
     set_padding_mask = setter(flag, "padding_mask")

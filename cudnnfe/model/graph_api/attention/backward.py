@@ -75,6 +75,7 @@ def _stores_scores(w: Writer, a: Backward) -> bool:
     (batch, heads, queries, keys), limit = w.scores, os.environ.get(_LIMIT, "")
     size = 2 * batch * heads * (queries + -queries % 64) * (keys + -keys % 128)
     can_order = (w.lowering.capability or 90) // 10 == 9 and w.lowering.version >= 92500
+    can_order &= w.lowering.chooses_engine
     if ordered := can_order and limit.isdecimal() and size > int(limit):
         _prefer(w, 6, 4, (2, 1))
     return not ordered

@@ -117,7 +117,8 @@ class _Unified(Attributes):
         ports = self._own | {"softmax": self._softmax and lowering.operation(self._softmax)}
         if self._inside:
             ports["subgraph"] = lowering.graph(self._inside)
-            ports["subgraph_input_uid"], ports["subgraph_output_uid"] = (x.uid for x in self._ends)
+            uids = (lowering.tensor(x).uid for x in self._ends)
+            ports["subgraph_input_uid"], ports["subgraph_output_uid"] = uids
         return ports
 
 

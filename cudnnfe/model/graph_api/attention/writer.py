@@ -156,7 +156,7 @@ class Writer:
         if self.a.alibi_mask:
             row, column = scores.indices(self.graph, x, INT32)
             distance = self.apply("SUB", column, row, gives=INT32, compute=INT32)
-            x = self.apply("ADD", x, self.apply("MUL", distance, self._slopes(x)))
+            x = self.apply("ADD", x, self.apply("MUL", distance, self.a._slopes or self._slopes(x)))
         return x
 
     def _slopes(self, x: Tensor_attributes) -> Tensor_attributes:
