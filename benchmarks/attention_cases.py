@@ -10,6 +10,7 @@ import cudnnfe as fe
 
 Arrays = dict[str, Any]
 END = "bottom_right"
+BY_HEAD = "sinks", "alibi_slopes"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Case:
     soft_cap: float | None = None
     dropout: float = 0.0
     bias: str = ""  # the letters of the axes that it has: of "bhqk"
+    sinks: bool = False
+    alibi: bool = False
     lengths: bool = False
     packed: bool = False
     page: int = 0
@@ -77,6 +80,10 @@ class Case:
             found["bias"] = draw(*(n if axis in self.bias else 1 for axis, n in sizes))
         for side, most in (("q", self.queries), ("kv", self.keys)) if self.has_lengths else ():
             found[f"seq_len_{side}"] = random.integers(1, most + 1, self.batch, np.int32)
+        if self.sinks:
+            found["sinks"] = 2 + draw(self.heads)
+        if self.alibi:
+            found["alibi_slopes"] = 0.5 ** np.arange(2.0, 2 + self.heads)
         return found
 
     def paged(self, arrays: Arrays) -> Arrays:
@@ -123,6 +130,10 @@ ALONE = [
     *(Case(bias=axes) for axes in ("bhqk", "hqk", "bqk", "qk")),
     Case(soft_cap=1.5),
     Case(dropout=0.25),
+    Case(sinks=True),
+    Case(sinks=True, window=5, groups=2, lengths=True),
+    Case(alibi=True, causal=True),
+    Case(alibi=True, causal=True, groups=2, packed=True),
     Case(lengths=True),
     Case(packed=True),
     Case(page=8),
@@ -180,7 +191,7 @@ def by_pytorch(
     import torch
 
     dtype = dtype or torch.float64
-    names = [name for name in ("q", "k", "v", "bias") if name in arrays]
+    names = [name for name in ("q", "k", "v", "bias", "sinks") if name in arrays]
     given: Arrays = {
         n: torch.tensor(arrays[n], dtype=dtype, device=device).requires_grad_() for n in names
     }
@@ -189,9 +200,14 @@ def by_pytorch(
     if case.soft_cap:
         scores = case.soft_cap * torch.tanh(scores / case.soft_cap)
     scores = scores + given.get("bias", 0)
+    if case.alibi:
+        ahead = np.arange(case.keys) - np.arange(case.queries)[:, None]
+        scores = scores + scores.new_tensor(arrays["alibi_slopes"][:, None, None] * ahead)
     scores = scores.masked_fill(~torch.tensor(_seen(case, arrays), device=device), -torch.inf)
+    if case.sinks:
+        scores = torch.cat([scores, given["sinks"][:, None, None].expand(*case.scores[:3], 1)], -1)
     empty = scores.isneginf().all(-1, keepdim=True)
-    weights = scores.masked_fill(empty, 0).softmax(-1).masked_fill(empty, 0)
+    weights = scores.masked_fill(empty, 0).softmax(-1).masked_fill(empty, 0)[..., : case.keys]
     if case.dropout:
         weights = weights * torch.tensor(kept, dtype=dtype, device=device) / (1 - case.dropout)
     o = weights @ v
@@ -206,7 +222,7 @@ def as_given(case: Case, arrays: Arrays) -> Arrays:
         return arrays | case.paged(arrays)
     if not case.packed:
         return arrays
-    found: Arrays = {}
+    found: Arrays = {name: arrays[name] for name in BY_HEAD if name in arrays}
     for side, names in (("q", ("q", "do")), ("kv", ("k", "v"))):
         counts = arrays[f"seq_len_{side}"]
         found[f"cu_seq_len_{side}"] = np.cumsum([0, *counts], dtype=np.int32)
@@ -219,9 +235,9 @@ def as_given(case: Case, arrays: Arrays) -> Arrays:
 def unpacked(case: Case, arrays: Arrays, results: Arrays) -> Arrays:
     """Give packed results a batch axis again."""
     found = dict(results)
-    for name, x in results.items() if case.packed else ():
+    for name in results.keys() - {"dsinks"} if case.packed else ():
         side, most = ("q", case.queries) if name in ("o", "dq") else ("kv", case.keys)
-        parts = np.split(x, np.cumsum(arrays[f"seq_len_{side}"])[:-1])
+        parts = np.split(results[name], np.cumsum(arrays[f"seq_len_{side}"])[:-1])
         padded = [np.pad(each, [(0, most - len(each)), (0, 0), (0, 0)]) for each in parts]
         found[name] = np.stack(padded).swapaxes(1, 2)
     return found
@@ -236,6 +252,9 @@ def by_cudnnfe(
     def tensor(name: str, x: Any) -> Any:
         if x.dtype.kind == "i":
             return torch.tensor(x, device=device)
+        if name in BY_HEAD:
+            trains = backward and name == "sinks" and not case.page
+            return torch.tensor(x, dtype=torch.float32, device=device, requires_grad=trains)
         made = torch.tensor(x, dtype=dtype, device=device)
         if case.seed % 2 and name != "bias" and not case.packed:
             made = made.transpose(1, 2).contiguous().transpose(1, 2)

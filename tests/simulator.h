@@ -124,3 +124,16 @@ template <typename T> inline T __shfl_xor_sync(unsigned, T value, int distance) 
     extern "C" int launch(long blocks, long threads, void** given, const long* sizes) { \
         return simulator::run<kernel>(kernel, blocks, threads, given, sizes); \
     }
+
+// mma.m16n8k16, with the fragments laid out as PTX's manual has them. A shuffle is the warp's barrier.
+template <typename Element> inline void multiply(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+    static float left[16][16], right[16][8];
+    const unsigned g = threadIdx.x % 32 / 4, t = threadIdx.x % 4, b[] = {b0, b1};
+    for (int i = 0; i < 8; i++)
+        left[g + i / 2 % 2 * 8][2 * t + i % 2 + i / 4 * 8] = Element::read(a[i / 2] >> i % 2 * 16);
+    for (int i = 0; i < 4; i++) right[2 * t + i % 2 + i / 2 * 8][g] = Element::read(b[i / 2] >> i % 2 * 16);
+    __shfl_xor_sync(~0u, 0, 0);
+    for (int i = 0; i < 4; i++)
+        for (int k = 0; k < 16; k++) c[i] += left[g + i / 2 * 8][k] * right[k][2 * t + i % 2];
+    __shfl_xor_sync(~0u, 0, 0);
+}

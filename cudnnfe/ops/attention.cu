@@ -1,5 +1,6 @@
 // What cuDNN's attention needs around it. All sizes come at run time, so no length compiles anything.
 
+#include "ops/attention_bias.cuh"
 #include "ops/rows.cuh"
 
 inline Size within(Size x, Size most) { return x < 0 ? 0 : x > most ? most : x; }
@@ -107,13 +108,6 @@ extern "C" __global__ void move_rows(Bytes<16>* to, const Bytes<16>* from, const
 
 extern "C" __global__ void move_stats(float* to, const float* from, const int* lengths, const Rows r) {
     move(to, from, nullptr, nullptr, lengths, r);
-}
-
-// cuDNN turns a bfloat16 near the lowest into -inf. So a number that swallows any score anyway
-// becomes a power of two from 2**40 to 2**126, for which its arithmetic is exact. See `share_out`.
-inline unsigned short tamed(unsigned short x) {
-    unsigned exponent = x >> 7 & 255;
-    return exponent < 127 + 24 || exponent == 255 ? x : x & 0x8000 | min(exponent + 16, 127u + 126) << 7;
 }
 
 struct Bias { Size sizes[4], planned[4], steps[4], is_bfloat16; };  // from the keys outwards

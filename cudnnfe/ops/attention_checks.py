@@ -21,6 +21,7 @@ from .arrays import (
     check_axes,
     expect,
 )
+from .attention_plan import BY_HEAD
 from .attention_steps import FACTORS, INT32
 from .operation import Options
 
@@ -110,6 +111,8 @@ class Checked:
                 "dropout wants a seed: two 32-bit integers on the GPU, or a JAX key"
             )
         expect("seed", arrays.get("seed"), (2,), INT32, "uint32")
+        for name in BY_HEAD:
+            expect(name, arrays.get(name), self.scores[1:2], *FLOATS)
         for name in (each for each in FACTORS if each in arrays):
             if dtype not in FP8:
                 raise BadParamError(f"{name} is for FP8, and q is {dtype}")
@@ -144,6 +147,8 @@ class Checked:
             seq_len_q=one,
             seq_len_kv=one,
             page_table=one if self.paged else None,
+            sinks=one if "sinks" in self.arrays else None,
+            alibi_slopes=one if "alibi_slopes" in self.arrays else None,
         )
         if backward:
             given = problem.v, problem.v, tensor(rows, 1)

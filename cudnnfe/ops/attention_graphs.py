@@ -12,22 +12,24 @@ from ..model.tensor import Tensor
 from ..quirks.crashes import before_attention
 from ..runtime.devices.targets import NativeTarget, capability
 from ..runtime.native.library import cudnnGetVersion
-from .arrays import DATA_TYPES, Shape
+from .arrays import ALIGNMENT, DATA_TYPES, ITEM_SIZES, Shape
 
 Layouts = tuple[tuple[str, Shape, str, Shape], ...]  # a name, a shape, a type and strides
-_OPTIONAL = ("bias", "seed", "offset", "seq_len_q", "seq_len_kv", "page_table")
+_OPTIONAL = "bias seed offset seq_len_q seq_len_kv page_table sinks alibi_slopes".split()
+_BY_ENTRY = "len_q", "len_kv", "offsets", "page_table"  # where a part may start at any element
+_GRADIENTS = "dq", "dk", "dv", "dbias", "dsinks"
 
 
 class _Fused:
     """Writes the graph, and vets that it is one plan. In steps it would store every score."""
 
-    def __call__(self, layouts: Layouts, how: Settings) -> Sketch:
+    def __call__(self, layouts: Layouts, how: Settings, deterministic: bool) -> Sketch:
         """Write the forward or, if there is a "do", the backward.
 
-        A tensor "x" or "dx" is ragged if there is an "x_offsets".
+        A tensor "x" or "dx" is ragged if there is an "x_offsets". The scale is passed by value.
         """
         s, strides = Sketch(), {name: steps for name, _, _, steps in layouts}
-        results = ("dq", "dk", "dv", "dbias") if "do" in strides else ("o", "stats")
+        results = [x for x in _GRADIENTS if x in strides] if "do" in strides else ["o", "stats"]
         given: dict[str, Tensor] = {}
 
         def placed(name: str) -> dict[str, Any]:
@@ -36,10 +38,15 @@ class _Fused:
 
         for name, shape, dtype, _ in sorted(layouts, key=lambda x: "offsets" not in x[0]):
             if name not in results:
-                given[name] = s.input(name, shape, DATA_TYPES[dtype], **placed(name))
+                unit = ITEM_SIZES[dtype] if name.endswith(_BY_ENTRY) else ALIGNMENT
+                given[name] = s.input(
+                    name, shape, DATA_TYPES[dtype], alignment=unit, **placed(name)
+                )
         options: dict[str, Any] = how._asdict() | {"causal": how.causal or False}
         options |= {name: given[name] for name in _OPTIONAL if name in given}
+        options["scale"] = s.input("scale", [1, 1, 1, 1], by_value=True)
         if "do" in given:
+            options["deterministic"] = deterministic
             tensors = (given[name] for name in ("do", "q", "k", "v", "o", "stats"))
             made = s.attention_backward(*tensors, bias_gradient="dbias" in strides, **options)
         else:
@@ -50,19 +57,24 @@ class _Fused:
             s.output(name, tensor, **placed(name))
         return s
 
-    def vet(self, target: NativeTarget, layouts: Layouts, how: Settings) -> None:
+    def vet(
+        self, target: NativeTarget, layouts: Layouts, how: Settings, deterministic: bool
+    ) -> None:
         """Raise if a GPU has no engine for it, with an option without which it has one."""
 
-        def runs(layouts: Layouts, how: Settings) -> bool:
-            return ask(self(layouts, how)._plain, target).engine is not None
+        def runs(layouts: Layouts, how: Settings, deterministic: bool = deterministic) -> bool:
+            return ask(self(layouts, how, deterministic)._plain, target).engine is not None
 
         if runs(layouts, how):
             return
-        before_attention(self(layouts, how)._plain, cudnnGetVersion(), lambda: capability(target))
+        graph = self(layouts, how, deterministic)._plain
+        before_attention(graph, cudnnGetVersion(), lambda: capability(target))
         found = {name: (shape, dtype) for name, shape, dtype, _ in layouts}
         widths = f"{found['q'][1]} with widths {found['q'][0][3]} and {found['v'][0][3]}"
         culprits = (name for name, fewer, plainer in _without(layouts, how) if runs(fewer, plainer))
         direction, culprit = " backward" if "do" in found else "", next(culprits, widths)
+        if deterministic and runs(layouts, how, False):
+            culprit = "deterministic"
         raise NotSupportedError(
             f"on this GPU, cuDNN {format_version(cudnnGetVersion())} has no fused attention"
             f"{direction} for {culprit}. Hopper GPUs take the most options"
@@ -74,6 +86,7 @@ def _without(layouts: Layouts, how: Settings) -> Iterator[tuple[str, Layouts, Se
         if getattr(how, name) != usual:
             yield name, layouts, how._replace(**{name: usual})
     endings = {"the bias's gradient": "dbias", "bias": "bias", "packing": "offsets"}
+    endings |= {"sinks": "sinks", "alibi_slopes": "alibi_slopes"}
     for name, ending in endings.items():
         yield name, tuple(each for each in layouts if not each[0].endswith(ending)), how
 

@@ -20,7 +20,7 @@ Doubles = NDArray[np.float64]
 _Options = dict[str, Any]
 _OPTIONS = {
     *"scale causal window bias soft_cap dropout seed kept page_table bias_gradient".split(),
-    *"descale_q descale_k descale_v scale_o".split(),
+    *"descale_q descale_k descale_v scale_o sinks alibi_slopes deterministic".split(),
     *(f"{kind}seq_len_{side}" for kind in ("", "cu_", "max_") for side in ("q", "kv")),
 }
 
@@ -42,6 +42,8 @@ class _Sequence(AttentionForward):
         if cap := values["soft_cap"]:
             scores = cap * np.tanh(scores / cap)
         scores = scores + values["bias"]
+        ahead = np.arange(scores.shape[3]) - np.arange(scores.shape[2])[:, None]
+        scores = scores + values["alibi_slopes"] * ahead
         mask, corner = BandMask(x=tensor(scores.shape)), {}
         if values["causal"] == BOTTOM_RIGHT:
             corner = {"seq_len_q": scores.shape[2], "seq_len_kv": scores.shape[3]}
@@ -52,18 +54,24 @@ class _Sequence(AttentionForward):
             scores = mask.compute({"x": scores, "left_bound": window, **corner})["y"]
         return scores
 
-    def differentiated(
-        self, values: Values, do: Doubles
-    ) -> tuple[Doubles, Doubles, Doubles, Doubles]:
+    def _weights(self, values: Values) -> tuple[Doubles, Doubles]:
+        """Return the probabilities, and what dropout makes of them."""
+        weights = softmax_of(self._changed(values, self._scores(values)), values["sinks"])["y"]
+        if not self.dropout_probability:
+            return weights, weights
+        return weights, weights * (values["drawn"] != 0) / (1 - self.dropout_probability)
+
+    def attended(self, values: Values) -> Array:
+        """Return the result."""
+        return self._weights(values)[1] @ self._heads(values, "v")
+
+    def differentiated(self, values: Values, do: Doubles) -> tuple[Doubles, ...]:
         """Differentiate q, k, v and the bias, for each head of q.
 
         The backward kind will not do: it has no dropout, and only estimates the cap's slope.
         """
         scores, cap = self._scores(values), values["soft_cap"]
-        weights = softmax_of(self._changed(values, scores))["y"]
-        kept = weights
-        if self.dropout_probability:
-            kept = weights * (values["drawn"] != 0) / (1 - self.dropout_probability)
+        weights, kept = self._weights(values)
         products = kept * (do @ self._heads(values, "v").swapaxes(2, 3))
         dbias = products - weights * products.sum(3, keepdims=True)
         dscores = dbias * values["scale"] * (1 - np.tanh(scores / cap) ** 2 if cap else 1)
@@ -101,6 +109,8 @@ def _sequences(arrays: list[Doubles], options: _Options) -> Iterator[tuple[int, 
     q, scale = arrays[0], options.get("scale")
     common = {name: options.get(name) for name in ("causal", "window", "soft_cap")}
     common["scale"] = q.shape[-1] ** -0.5 if scale is None else scale
+    for name, absent in ("sinks", -np.inf), ("alibi_slopes", 0):
+        common[name] = exact(options.get(name), absent).reshape(-1, 1, 1)
     bias, kept = exact(options.get("bias")), exact(options.get("kept"), 1)
     by_score = {"bias": np.array(bias, ndmin=4), "drawn": np.array(kept, ndmin=4)}
     for entry in range(len(options["cu_seq_len_q"]) - 1 if q.ndim == 3 else len(q)):
@@ -120,26 +130,28 @@ def attention(q: ArrayLike, k: ArrayLike, v: ArrayLike, **options: Any) -> Doubl
     arrays = _read(q, k, v, options)
     o = np.zeros((*arrays[0].shape[:-1], arrays[2].shape[-1]))
     for entry, node, values in _sequences(arrays, options) if o.size else ():
-        _view(o, entry, "q", options)[...] = node.compute(values)["o"]
+        _view(o, entry, "q", options)[...] = node.attended(values)
     return o * exact(options.get("scale_o"), 1).item()
 
 
 def attention_backward(
     do: ArrayLike, q: ArrayLike, k: ArrayLike, v: ArrayLike, **options: Any
-) -> tuple[Doubles, Doubles, Doubles, Doubles | None]:
-    """Return the gradients of q, k, v and, with `bias_gradient`, the bias."""
+) -> tuple[Any, ...]:
+    """Return the gradients of q, k, v, with `bias_gradient` the bias, and then of any sinks."""
     arrays, do, bias = _read(q, k, v, options), exact(do), options.get("bias")
     dq, dk, dv = map(np.zeros_like, arrays)
     wanted = options.get("bias_gradient") and bias is not None
     dbias = np.zeros((*dq.shape[:3], dk.shape[2])) if wanted else None
+    dsinks = np.zeros(dq.shape[1])
     for entry, node, values in _sequences(arrays, options):
         *terms, dscores = node.differentiated(values, _view(do, entry, "q", options))
         for gradient, side, term in zip((dq, dk, dv), ("q", "kv", "kv"), terms, strict=True):
             rows = _view(gradient, entry, side, options)
             rows[...] = reduced(term, rows.shape)
+        dsinks -= dscores.sum((0, 2, 3))  # as to raise a sink is to lower all the other scores
         if dbias is not None:
             dbias[entry, :, : dscores.shape[2], : dscores.shape[3]] = dscores[0]
-    if dbias is None:
-        return dq, dk, dv, None
-    shape = np.shape(options["bias"])
-    return dq, dk, dv, reduced(dbias, (1,) * (4 - len(shape)) + shape).reshape(shape)
+    if dbias is not None:
+        shape = np.shape(options["bias"])
+        dbias = reduced(dbias, (1,) * (4 - len(shape)) + shape).reshape(shape)
+    return (dq, dk, dv, dbias) if options.get("sinks") is None else (dq, dk, dv, dbias, dsinks)

@@ -5,6 +5,7 @@
 
 using Size = long long;
 using Bits = ELEMENT::Bits;
+constexpr float LOWEST = -3.402823466e38f;
 
 inline float read(Bits x) { return ELEMENT::read(x); }
 inline Bits write(float x) { return ELEMENT::write(x); }
@@ -55,8 +56,8 @@ inline float uniform(unsigned long long seed, unsigned long long count) {
 extern "C" __global__ void mend(Bits* o, float* stats, const Bits* q, const Bits* k, const Bits* v,
                                 const Bits* bias, const int* table, const int* lengths_q, const int* lengths_kv,
                                 const Size* q_offsets, const Size* o_offsets, const float* factors,
-                                const unsigned long long* seed, float scale, float cap, float dropout,
-                                const Shape s) {
+                                const unsigned long long* seed, const float* sinks, const float* slopes,
+                                float scale, float cap, float dropout, const Shape s) {
     Query query(s, lengths_q, lengths_kv);
     if (query.entry >= s.entries || query.row >= lengths_q[query.entry]) return;
     o += query.at(s.o, o_offsets), q += query.at(s.q, q_offsets);
@@ -67,7 +68,8 @@ extern "C" __global__ void mend(Bits* o, float* stats, const Bits* q, const Bits
     constexpr int EACH = 8;  // of the result's columns in a thread
     if (factors) scale *= factors[0] * factors[4];
     for (Size column = query.lane; column - query.lane < s.value_width; column += 32 * EACH) {
-        float top = -3.402823466e38f, total = 0, sums[EACH] = {};
+        float top = sinks ? fmaxf(sinks[query.head], LOWEST) : LOWEST;
+        float total = sinks ? __expf(sinks[query.head] - top) : 0, sums[EACH] = {};
         for (Size key = query.first; key < query.end; key++) {
             Size page = table ? table[query.entry * s.pages + key / s.page] : query.entry;
             auto at = [&](Steps x) { return page * x.entry + query.head / s.group * x.head + key % s.page * x.row; };
@@ -76,6 +78,7 @@ extern "C" __global__ void mend(Bits* o, float* stats, const Bits* q, const Bits
             score = warp_sum(score) * scale;
             if (cap) score = cap * tanhf(score / cap);
             if (bias) score += read(bias[query.at(s.bias) + key]);
+            if (slopes) score += slopes[query.head] * (key - query.row);
             float raised = fmaxf(top, score), earlier = __expf(top - raised), weight = __expf(score - raised);
             top = raised, total = total * earlier + weight;
             if (seed) weight *= (uniform(*seed, query.number * s.keys + key) >= dropout) / (1 - dropout);
@@ -99,7 +102,7 @@ extern "C" __global__ void share_out(Bits* d_o, float* stats, const Bits* bias, 
     Query query(s, lengths_q, lengths_kv);
     if (query.first >= query.end || fabsf(stats[query.number]) < 0x1p39f) return;
     bias += query.at(s.bias), d_o += query.at(s.o);
-    float top = -3.402823466e38f, count = 0;
+    float top = LOWEST, count = 0;
     for (Size key = query.first + query.lane; key < query.end; key += 32) top = fmaxf(top, read(bias[key]));
     for (int distance = 16; distance; distance /= 2) top = fmaxf(top, __shfl_xor_sync(~0u, top, distance));
     for (Size key = query.first + query.lane; key < query.end; key += 32) count += read(bias[key]) == top;

@@ -33,8 +33,9 @@ def _launch(
 def mend(steps: Steps, tensors: Mapping[str, Array], how: Settings) -> None:
     """Queue, after a forward, what keeps a NaN beyond a cache's length out of its result."""
     names = "o", "stats", "q", "k", "v", "bias", "page_table", *_LENGTHS, "q_offsets", "o_offsets"
-    arrays = map(tensors.get, (*names, "descale_q", "seed"))  # the other factors follow that one
-    scale = tensors["q"].shape[3] ** -0.5 if how.scale is None else how.scale
+    # FP8's other factors follow descale_q.
+    arrays = map(tensors.get, (*names, "descale_q", "seed", "sinks", "alibi_slopes"))
+    scale = how.scale_for(tensors["q"].shape[3])
     _launch(steps, "mend", tensors, how, *arrays, scale, how.soft_cap or 0.0, how.dropout)
 
 

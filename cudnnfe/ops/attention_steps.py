@@ -1,52 +1,30 @@
-"""The steps of attention. Its plans serve whole ranges of lengths, so a new one compiles nothing.
+"""The steps that bring a call's arrays to cuDNN's plan for attention, and its results back.
 
-A plan is for lengths that are powers of two. Shorter arrays are given to it as ragged tensors, of
-which cuDNN touches only each entry's own rows, so they mostly stay where they are. With a bias,
-pages, FP8 or an older cuDNN they are padded instead: copied into zeros of the plan's size.
+Arrays that are shorter than the plan are given to it as ragged tensors, of which cuDNN touches only
+each entry's own rows, so they mostly stay where they are. With a bias, pages, FP8 or an older cuDNN
+they are padded instead: copied into zeros of the plan's size.
 
 The same holds for arrays with lengths, as cuDNN reads the padding of a dense tensor, which may
-hold NaN. Pages and the cache of a single query are too large to copy, so their result is mended.
+hold NaN. Pages are too large to copy, so their result is mended.
 """
 
 from math import prod
-from typing import NamedTuple
+from typing import Any
 
 from ..compiler.kernels.sources import Source
-from ..model.abi.errors import NotSupportedError
-from ..model.attention.limits import MOST_ENTRIES, RAGGED_SINCE, TILE, decodes_wrongly
-from ..model.attention.options import BOTTOM_RIGHT, SCALES, Settings
+from ..model.attention.options import SCALES
 from ..model.layout import packed_strides
-from ..runtime.native.library import get_backend_version
 from . import attention_rows
 from .arrays import ALIGNMENT, BFLOAT16, FLOAT, ITEM_SIZES, Array, Shape, Spec
 from .attention_graphs import fused
-from .steps import Steps
+from .attention_plan import BY_HEAD, Plan, Side, rounded_up
 
 INT32, INT64 = "int32", "int64"
 FACTORS = ("descale_q", "descale_k", "descale_v", "scale_o")
 _KERNELS, _THREADS = Source("ops/attention.cu", ()), 256
 _MATRICES = ("q", "k", "v", "o", "do", "dq", "dk", "dv")
 _QUERY_SIDE = ("q", "o", "stats")
-_HOPPER = 9  # its major compute capability
 Arrays = dict[str, Array]
-
-
-class Side(NamedTuple):
-    """The queries or the keys."""
-
-    most: int  # in one sequence
-    planned: int
-    lengths: Array | None
-    totals: Array | None  # for packed sequences
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
-
-
-def _side(given: Arrays, name: str, most: int, least: int) -> Side:
-    lengths, totals = given.get(f"seq_len_{name}"), given.get(f"cu_seq_len_{name}")
-    return Side(most, max(_power_of_two(most), least), lengths, totals)
 
 
 def is_direct(array: Spec | Array, strides: Shape) -> bool:
@@ -66,44 +44,16 @@ def _vector(array: Array) -> Array:
     return array.at(0, array.size, 1, 1, 1)
 
 
-class Call:
-    """One run of a plan. `given` has an operation's arrays and `made` its results, by name."""
+class Call(Plan):
+    """Writes the steps of one call."""
 
-    def __init__(
-        self, steps: Steps, given: Arrays, made: Arrays, how: Settings, most: tuple[int, int]
-    ) -> None:
-        self.steps, self.given, self.made, self.how = steps, given, made, how
-        self.backward, self.is_fp8 = "do" in given, ITEM_SIZES[given["q"].dtype] == 1
+    def __init__(self, *call: Any) -> None:
+        super().__init__(*call)
         self.values: Arrays = {}  # what the graph's tensors are
         self.places: dict[str, Shape] = {}  # the steps to a ragged one's sequence, fold and token
         self.moves: list[tuple[str, Array | None, Array]] = []  # each with its source and target
-        k, totals = given["k"], given.get("cu_seq_len_q")
-        self.paged, self.packed = "page_table" in given, totals is not None
-        # One query has kernels of its own, but not for FP8, and they may draw other random numbers.
-        alone = most[0] == 1 and not (self.backward or self.is_fp8 or how.dropout)
-        alone = alone and not decodes_wrongly(get_backend_version(), steps.capability)
-        self.queries = _side(given, "q", most[0], 1 if alone else TILE)
-        self.keys = _side(given, "kv", most[1], TILE)
-        short = any(side.most != side.planned for side in (self.queries, self.keys))
-        # Queries that are past every key need lengths too.
-        overhang = most[0] > most[1] and (how.window or how.causal == BOTTOM_RIGHT)
-        self.masked = short or overhang or any("seq_len" in name for name in given)
-        pads = self.paged or self.is_fp8 or "bias" in given or get_backend_version() < RAGGED_SINCE
-        self.has_lengths = bool(self.queries.lengths or self.keys.lengths)
-        whole_cache = alone and self.has_lengths and not (short or self.packed)
-        self.mends = self.paged or whole_cache
-        self.ragged = self.packed or ((short or self.has_lengths) and not (pads or whole_cache))
-        # Hopper's kernel for ragged FP8 can end the CUDA context, as it did with empty entries.
-        self.unpacks = self.packed and self.is_fp8 and steps.capability // 10 == _HOPPER
-        self.huge_bias = "bias" in given and given["bias"].dtype == BFLOAT16  # or so it may be
-        self.batch = totals.size - 1 if totals else given["q"].shape[0]
-        # Where a head's rows are together, its stride changes with the length. Then each head of
-        # the keys counts as a batch entry. Dropout's numbers must not depend on the layout.
-        apart = self.ragged and not self.packed and k.strides[1] > k.strides[2] and not how.dropout
-        self.folds = k.shape[1] if apart and self.batch * k.shape[1] <= MOST_ENTRIES // 2 else 1
-        self.entries = _power_of_two(self.batch) if self.packed else self.batch * self.folds
-        if given["q"].shape[1] > MOST_ENTRIES:
-            raise NotSupportedError(f"attention takes at most {MOST_ENTRIES:,} heads")
+        bias = self.given.get("bias")
+        self.huge_bias = bool(bias and bias.dtype == BFLOAT16)  # or so it may be
 
     def _launch(self, name: str, count: int, *arguments: object) -> None:
         self.steps.launch(_KERNELS, name, -(-count // _THREADS), min(count, _THREADS), *arguments)
@@ -129,10 +79,10 @@ class Call:
 
     def _as_padded(self, name: str, array: Array) -> Array:
         x, rows = self._folded(array), self._side_of(name).planned
-        shape = *x.shape[:3], rows, x.shape[4]
-        unclean = name in self.given and self._side_of(name).lengths and not self.mends
+        shape = self.entries, *x.shape[1:3], rows, x.shape[4]
+        unclean = name in self.given and self._side_of(name).lengths and not self.paged
         changed = name == "do" and self.huge_bias
-        stays = shape == x.shape and not (unclean or changed)
+        stays = shape == x.shape and not (unclean or changed or self.is_shared)
         x = self._staged(name, x, x if stays else self.steps.scratch(shape, x.dtype))
         dims = self.entries, *shape[2:]
         return _tidied(x._replace(shape=dims, strides=(x.strides[0], *x.strides[2:])))
@@ -150,10 +100,10 @@ class Call:
     def _as_stats(self, array: Array) -> Array:
         x = self._folded(array._replace(shape=(*array.shape, 1), strides=(*array.strides, 1)))
         dims = self.entries, x.shape[2], self.queries.planned, 1
-        if not self.masked and "bias" not in self.given:
+        if not (self.masked or (self.backward and "bias" in self.given)):  # see `usable`
             return array.at(0, *dims)
         planned = self.steps.scratch(dims, FLOAT)
-        self._staged("stats", x, planned.at(0, *x.shape[:3], *dims[2:]))
+        self._staged("stats", x, planned.at(0, self.entries // self.folds, self.folds, *dims[1:]))
         return planned
 
     def _ragged_steps(self, x: Array) -> Shape | None:
@@ -203,23 +153,22 @@ class Call:
             *(n if step else 1 for n, step in zip(shape[:3], strides, strict=False)),
             self.keys.most,
         )
-        dims = *stored[:2], rows if strides[2] else 1, keys
+        by_entry = strides[0] or (self.is_shared and self.batch == 1 and not dbias)  # as for others
+        dims = self.entries if by_entry else 1, stored[1], rows if strides[2] else 1, keys
         x = bias._replace(shape=stored, strides=tuple(strides))
-        if stored != dims or self.huge_bias or not is_direct(x, x.strides):
-            x = steps.scratch(dims, x.dtype)
-            numbers = [*stored[::-1], *dims[::-1], *strides[::-1], int(self.huge_bias)]
+        is_changed = stored != dims or keys % 8 or self.huge_bias or self.is_shared
+        if is_changed or not is_direct(x, x.strides):
+            x = steps.scratch((*dims[:3], rounded_up(keys, 8)), x.dtype)
+            numbers = [*stored[::-1], *x.shape[::-1], *strides[::-1], int(self.huge_bias)]
             self._launch("place_bias", x.size // 8, x, bias, numbers)
+            x = x._replace(shape=dims)
         if self.backward:  # which is wrong for one row that all queries share, unless by its stride
             shared = [step * (n > 1) for n, step in zip(dims, x.strides, strict=True)]
-            dims = *(shape if dbias else dims)[:2], rows, keys
+            outer = (self.entries if shape[0] > 1 else 1, shape[1]) if dbias else dims[:2]
+            dims = *outer, rows, keys
             x = x._replace(shape=dims, strides=tuple(shared))
         self.values["bias"] = _tidied(x)
         if dbias:
-            if shape[0] == 1 and self.entries > MOST_ENTRIES:
-                raise NotSupportedError(
-                    f"attention sums a bias's gradient over a batch of at most {MOST_ENTRIES:,}: "
-                    "expand the bias along the batch"
-                )
             whole = dbias.at(0, *dims) if shape == dims else steps.scratch(dims, x.dtype)
             self.values["dbias"] = steps.fill(whole)  # the kernel may skip what is masked
 
@@ -289,17 +238,17 @@ class Call:
         if name.endswith("offsets"):
             count += 1  # the last entry's end
         skipped = 0 if name.removeprefix("d") in self.places else first * x.strides[0]
-        return x._replace(shape=(count, *x.shape[1:]), offset=x.at(skipped).offset)
+        part = x._replace(shape=(count, *x.shape[1:]), offset=x.at(skipped).offset)
+        return _tidied(part) if name == "bias" else part
 
     def _run(self) -> None:
         """Queue the plan, once for each part of a batch that is too large for it."""
-        each = self.entries if self.entries <= MOST_ENTRIES else (MOST_ENTRIES + 1) // 2
-        scratch, own = self.steps.scratch, Arrays()
+        each, scratch, how = self.each, self.steps.scratch, self.how._replace(scale=None)
+        own: dict[str, Array | float] = {"scale": self.how.scale_for(self.given["q"].shape[-1])}
         if self.is_fp8:
             own |= {name: scratch((1,), FLOAT) for name in ("amax_s", "amax_o")}
         if self.backward:
             own["row_sums"] = scratch((each, *self.values["stats"].shape[1:]), FLOAT)
-        if self.backward and "dbias" not in self.values:
             own["dq_sums"] = scratch((each, *self.values["q"].shape[1:]), FLOAT)
         for part, first in enumerate(range(0, self.entries, each)):
             if self.how.dropout or self.is_fp8:
@@ -308,11 +257,13 @@ class Call:
             values = {name: self._entries(name, first, count) for name in self.values}
             layouts = tuple((name, *x[:3]) for name, x in values.items())
             own |= {f"{name}.T": values[name] for name in "kv"}
-            self.steps.run(fused, layouts, self.how, values=values | own)
+            self.steps.run(
+                fused, layouts, how, self.deterministic and self.backward, values=own | values
+            )
 
     def queue(self) -> None:
         """Queue the plan, and all that comes before and after it."""
-        arrays = self.given | self.made
+        arrays = {**self.given, **self.made}
         for name in (each for each in _MATRICES if each in arrays):
             if self.paged and name in "kv":
                 self.values[name] = _tidied(arrays[name])
@@ -326,6 +277,10 @@ class Call:
             self.values["stats"] = self._as_stats(arrays["stats"])
         if "bias" in arrays:
             self._place_bias(arrays["bias"])
+        for name in (each for each in (*BY_HEAD, "dsinks") if each in arrays):
+            self.values[name] = arrays[name].at(0, 1, arrays[name].size, 1, 1)
+        if "dsinks" in arrays:
+            self.steps.fill(arrays["dsinks"])
         if self.masked:
             self._describe()
         if self.paged:
@@ -335,7 +290,7 @@ class Call:
         if self.backward and self.huge_bias:
             attention_rows.share_out(self.steps, self.values, self.how)
         self._run()
-        if self.mends:
+        if self.paged:
             attention_rows.mend(self.steps, self.values, self.how)
         for move in (each for each in self.moves if each[0] in self.made):
             self._move(*move)

@@ -5,16 +5,20 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 from ..model.abi.errors import NotSupportedError
+from ..model.attention.limits import MOST_ENTRIES
 from ..model.attention.options import TOP_LEFT
+from . import attention_decoding
 from .arrays import FLOAT, FLOATS, Shape, Spec, expect, like
 from .attention_checks import Checked, laid_like
-from .attention_steps import FACTORS, Call, is_direct
+from .attention_plan import BY_HEAD
+from .attention_steps import FACTORS, Arrays, Call, is_direct
 from .frameworks import apply
 from .operation import Batching, Gradient, Operation, Options, register
 from .options import read_integer, read_real
 from .steps import Steps
 
 Causal = bool | Literal["top_left", "bottom_right"]
+Names = tuple[str, ...]
 _MATRICES = ("q", "k", "v")
 _OTHERS = ("bias", "seed", "seq_len_q", "seq_len_kv", "cu_seq_len_q", "cu_seq_len_kv")
 _OPTIONS = (
@@ -29,7 +33,7 @@ _OPTIONS = (
 _DROPOUT = _OPTIONS.index("float dropout")
 _BATCHING = Batching(
     dict.fromkeys("q k v o stats do dq dk dv seq_len_q seq_len_kv".split(), 0),
-    barred_by=("bias", "seed", "cu_seq_len_q"),
+    barred_by=("bias", "seed", "cu_seq_len_q", *BY_HEAD),
 )
 
 
@@ -39,16 +43,14 @@ def _named(names: Sequence[str], given: Sequence[Any]) -> tuple[dict[str, Any], 
     return found, tuple(given[len(names) :])
 
 
-def _check_forward(operation: Operation, given: Sequence[Any]) -> list[Spec]:
-    call = Checked(*_named(operation.arrays, given))
+def _check_forward(arrays: dict[str, Spec], options: Options) -> dict[str, Spec | None]:
+    call = Checked(arrays, options)
     call.refuse_unsupported(backward=False)
-    results = [laid_like(call.arrays["q"], call.result), Spec(call.scores[:3], FLOAT)]
-    return results[: len(operation.results)]
+    return {"o": laid_like(arrays["q"], call.result), "stats": Spec(call.scores[:3], FLOAT)}
 
 
-def _check_backward(*given: Any) -> list[Spec | None]:
-    arrays, (*options, bias_gradient) = _named(BACKWARD.arrays, given)
-    call, q = Checked(arrays, tuple(options)), arrays["q"]
+def _check_backward(arrays: dict[str, Spec], options: Options) -> dict[str, Spec | None]:
+    call, q, bias_gradient = Checked(arrays, options[:-1]), arrays["q"], options[-1]
     call.refuse_unsupported(backward=True)
     expect("do", arrays["do"], call.result, *FLOATS)  # of any float type, as Inductor may widen it
     expect("o", arrays.get("o"), call.result, q.dtype)
@@ -59,18 +61,27 @@ def _check_backward(*given: Any) -> list[Spec | None]:
             f"attention has no gradient for a bias of shape {list(bias.shape)}: expand its last "
             f"two axes to {list(call.most)}"
         )
-    return [*(laid_like(arrays[name], arrays[name].shape) for name in _MATRICES), like(bias)]
+    matrices = {f"d{name}": laid_like(arrays[name], arrays[name].shape) for name in _MATRICES}
+    return {**matrices, "dbias": like(bias), "dsinks": like(arrays.get("sinks"), FLOAT)}
 
 
-def _write(operation: Operation, steps: Steps, given: Sequence[Any]) -> None:
-    made, rest = _named(operation.results, given)
-    arrays, options = _named(operation.arrays, rest)
+def _write(steps: Steps, arrays: Arrays, made: Arrays, options: Options, repeats: bool) -> None:
     specs = {name: Spec(*x[:3]) for name, x in arrays.items()}
     call = Checked(specs, options[: len(_OPTIONS)])
     if 0 in call.scores or not all(arrays[name].size for name in _MATRICES):
         for result in made.values():
             steps.fill(result)
         return
+    if call.scores[1] > MOST_ENTRIES:
+        raise NotSupportedError(f"attention takes at most {MOST_ENTRIES:,} heads")
+    arrays |= {name: steps.converted(arrays[name], FLOAT) for name in BY_HEAD if name in arrays}
+
+    def queue(given: Arrays, made: Arrays) -> None:
+        if "do" not in given and attention_decoding.serves(steps, given, call.how):
+            attention_decoding.queue(steps, given, made, call.how)
+        else:
+            Call(steps, given, made, call.how, call.most, repeats).queue()
+
     if "do" in arrays:
         do = arrays.pop("do")
         if "o" not in arrays or "stats" not in arrays:
@@ -79,10 +90,10 @@ def _write(operation: Operation, steps: Steps, given: Sequence[Any]) -> None:
                 "stats": steps.scratch(call.scores[:3], FLOAT),
             }
             arrays = {name: x for name, x in arrays.items() if name not in again}
-            Call(steps, arrays, again, call.how, call.most).queue()
+            queue(arrays, again)
             arrays = arrays | again
         arrays["do"] = steps.converted(do, arrays["q"].dtype)
-    Call(steps, arrays, made, call.how, call.most).queue()
+    queue(arrays, made)
 
 
 def _layout(name: str, spec: Spec) -> Shape:
@@ -92,47 +103,60 @@ def _layout(name: str, spec: Spec) -> Shape:
 
 
 def _with_bias(arrays: Mapping[str, Spec], needed: Collection[str], options: Options) -> Options:
-    bias = arrays.get("bias")
-    return *options, bias is not None and "bias" in needed
+    if "alibi_slopes" in needed:
+        raise NotSupportedError("attention has no gradient for alibi_slopes: detach them")
+    return *options, "bias" in arrays and "bias" in needed
 
 
-BACKWARD: Operation = Operation(
-    "attention_backward",
-    (*_MATRICES, "do"),
-    ("o", "stats", *_OTHERS),
-    (*_OPTIONS, "bool bias_gradient"),
-    ("dq", "dk", "dv", "dbias"),
-    _check_backward,
-    lambda steps, *given: _write(BACKWARD, steps, given),
-    batching=_BATCHING,
-    layout=_layout,
-    deterministic=False,
-)
-FORWARD: Operation = Operation(
-    "attention",
-    _MATRICES,
-    _OTHERS,
-    _OPTIONS,
-    ("o", "stats"),
-    lambda *given: _check_forward(FORWARD, given),
-    lambda steps, *given: _write(FORWARD, steps, given),
-    saved=1,
-    gradient=Gradient(BACKWARD, options=_with_bias),
-    batching=_BATCHING,
-    layout=_layout,
-)
-INFERENCE: Operation = Operation(  # pages and FP8, which have no backward
-    "attention_for_inference",
-    _MATRICES,
-    (*_OTHERS, "page_table", *FACTORS),
-    _OPTIONS,
-    ("o",),
-    lambda *given: _check_forward(INFERENCE, given),
-    lambda steps, *given: _write(INFERENCE, steps, given),
-    layout=_layout,
-)
-register(FORWARD)
-register(INFERENCE)
+def _operation(
+    name: str, optional: Names, results: Names, repeats: bool, **fields: Any
+) -> Operation:
+    """Make a forward or a backward. With `repeats`, each call gives the same bits."""
+    is_backward = "dq" in results
+    required = (*_MATRICES, "do") if is_backward else _MATRICES
+    options = (*_OPTIONS, "bool bias_gradient") if is_backward else _OPTIONS
+
+    def check(*given: Any) -> list[Spec | None]:
+        checker = _check_backward if is_backward else _check_forward
+        found = checker(*_named((*required, *optional), given))
+        return [found[each] for each in results]
+
+    def write(steps: Steps, *given: Any) -> None:
+        made, rest = _named(results, given)
+        arrays, chosen = _named((*required, *optional), rest)
+        _write(steps, arrays, made, chosen, repeats)
+
+    fields |= {"layout": _layout, "deterministic": repeats or not is_backward}
+    return Operation(name, required, optional, options, results, check, write, **fields)
+
+
+def _differentiable(name: str, more: Names, repeats: bool) -> Operation:
+    optional, gradients = ("o", "stats", *_OTHERS, *more), ("dq", "dk", "dv", "dbias")
+    results = (*gradients, "dsinks") if more else gradients
+    backward = _operation(f"{name}_backward", optional, results, repeats, batching=_BATCHING)
+    fields = {"saved": 1, "gradient": Gradient(backward, options=_with_bias), "batching": _BATCHING}
+    return register(_operation(name, (*_OTHERS, *more), ("o", "stats"), repeats, **fields))
+
+
+def _for_inference(name: str, more: Names, repeats: bool) -> Operation:
+    """Make one for pages and FP8, which have no backward."""
+    return register(_operation(name, (*_OTHERS, "page_table", *FACTORS, *more), ("o",), repeats))
+
+
+# Saved exports name these, and an operator can gain neither arrays nor results.
+FORWARD = _differentiable("attention", (), False)
+WITH_SINKS = _differentiable("attention_with_sinks", BY_HEAD, False)
+DETERMINISTIC = _differentiable("deterministic_attention", BY_HEAD, True)
+INFERENCE = _for_inference("attention_for_inference", (), False)
+DETERMINISTIC_INFERENCE = _for_inference("deterministic_attention_for_inference", BY_HEAD, True)
+
+
+def _is_deterministic(asked: bool, q: object) -> bool:
+    if asked or not hasattr(q, "__torch_function__"):
+        return asked
+    import torch
+
+    return torch.are_deterministic_algorithms_enabled()
 
 
 def _options(
@@ -201,6 +225,9 @@ def attention(
     descale_k: Any = None,
     descale_v: Any = None,
     scale_o: Any = None,
+    sinks: Any = None,
+    alibi_slopes: Any = None,
+    deterministic: bool = False,
     out: Any = None,
 ) -> Any:
     """Return softmax(scale q kᵀ + bias) v, for arrays of [batch, heads, length, width].
@@ -215,6 +242,9 @@ def attention(
         the lengths from 0, and a bound on one length. Those of the keys default to the queries'.
     page_table: int32 [batch, pages of a sequence], for k and v of [pages, heads, page size, width].
     descale_*, scale_o: for FP8, arrays of one float32 that multiply the inputs and the result.
+    sinks: for each head, one more score in every row, which has no value.
+    alibi_slopes: for each head, what a score loses for each step from its key to its query.
+    deterministic: give the same bits on every call. The backward then stores all the scores.
 
     A query that sees no key gives zeros. Pages and FP8 have no backward.
     """
@@ -224,10 +254,15 @@ def attention(
     seed = _seed(seed, q) if options[_DROPOUT] else None
     arrays = q, k, v, bias, seed, seq_len_q, seq_len_kv, cu_seq_len_q, cu_seq_len_kv
     more = page_table, descale_q, descale_k, descale_v, scale_o
+    repeats = _is_deterministic(deterministic, q)
+    is_plain = not repeats and sinks is None and alibi_slopes is None
+    by_head = () if is_plain else (sinks, alibi_slopes)
     for each in more:
         if each is not None:
-            return apply(INFERENCE, (*arrays, *more), options, out)[0]
-    return apply(FORWARD, arrays, options, out)[0]
+            operation = INFERENCE if is_plain else DETERMINISTIC_INFERENCE
+            return apply(operation, (*arrays, *more, *by_head), options, out)[0]
+    operation = FORWARD if is_plain else DETERMINISTIC if repeats else WITH_SINKS
+    return apply(operation, arrays + by_head, options, out)[0]
 
 
 def attention_backward(
@@ -250,16 +285,23 @@ def attention_backward(
     max_seq_len_q: int | None = None,
     max_seq_len_kv: int | None = None,
     bias_gradient: bool = False,
-) -> tuple[Any, Any, Any, Any]:
+    sinks: Any = None,
+    alibi_slopes: Any = None,
+    deterministic: bool = False,
+) -> tuple[Any, ...]:
     """Return the gradients of q, k, v and, with `bias_gradient`, the bias, from the result's.
 
-    The last is otherwise None. It runs the forward again, so dropout wants the forward's seed.
+    The bias's is otherwise None. With sinks, theirs follows in float32. It runs the forward again,
+    so dropout wants the forward's seed.
     """
     if cu_seq_len_kv is None and max_seq_len_kv is None:
         cu_seq_len_kv, max_seq_len_kv = cu_seq_len_q, max_seq_len_q
     options = _options(scale, causal, window, soft_cap, dropout, max_seq_len_q, max_seq_len_kv)
     wanted = bool(bias_gradient) and bias is not None
     lengths = seq_len_q, seq_len_kv, cu_seq_len_q, cu_seq_len_kv
-    arrays = q, k, v, do, None, None, bias, _words(seed), *lengths
-    dq, dk, dv, dbias = apply(BACKWARD, arrays, (*options, wanted), None)
-    return dq, dk, dv, dbias if wanted else None
+    arrays = q, k, v, do, None, None, bias, _words(seed), *lengths, sinks, alibi_slopes
+    forward = DETERMINISTIC if _is_deterministic(deterministic, q) else WITH_SINKS
+    assert forward.gradient is not None
+    dq, dk, dv, dbias, dsinks = apply(forward.gradient.backward, arrays, (*options, wanted), None)
+    found = dq, dk, dv, dbias if wanted else None
+    return found if sinks is None else (*found, dsinks)

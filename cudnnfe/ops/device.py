@@ -60,6 +60,10 @@ class Device:
             found = self._code(wanted) if isinstance(wanted, Source) else self._program(wanted)
         return self._keep(wanted, found)
 
+    def has(self, wanted: GraphKey | Source) -> bool:
+        """Tell whether a part is ready."""
+        return wanted in self._parts
+
     def _keep(self, wanted: GraphKey | Source, part: Any) -> Any:
         with self._lock:
             self._parts[wanted] = part

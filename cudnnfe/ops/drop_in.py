@@ -29,6 +29,8 @@ def _is_fused(
     widths: tuple[int, int], dropout: float, backward: bool, gpu: int, version: int
 ) -> bool:
     """Ask the limits of cuDNN and of a GPU, none of which is about the other sizes."""
+    if version < limits.EMPTY_ROWS_SINCE:  # which a mask needs
+        return False
     q, v = (Spec((1, 1, limits.TILE, width), HALF) for width in widths)
     arrays = {"q": q, "k": q, "v": v, "seed": Spec((2,), "int32")}
     try:

@@ -61,6 +61,7 @@ class Steps(program.Steps):
         self.units, self.capability = units, capability
         self.steps: list[Run | program.Launch] = []
         self.shown: list[GraphKey] | None = None  # for `last_graphs`, if not each program that runs
+        self.fitted = self.can_fit = False  # see fitting.py
 
     def scratch(self, shape: Shape, dtype: str, strides: Shape | None = None) -> Array:
         """Return memory that lasts from the first step that uses it to the last."""

@@ -6,14 +6,15 @@ Checking shapes and choosing steps take longer than most kernels do, so both are
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property, lru_cache, partial
+from typing import Any, cast
 
 from ..compiler.linking.steps import Planned
 from ..frontend.operations.graph import OperationGraph_v8, build_graph
 from ..model.abi.errors import BadParamError, NotSupportedError
 from ..model.conversion import as_graph
 from ..model.overlap import overlaps_itself
+from . import fitting
 from .arrays import Array, Shape, Spec, expect
 from .device import Device, gpu, needs
 from .gradients import BackwardWiring
@@ -53,6 +54,7 @@ class Variant:
         for_backward: bool = False,
         *,
         zeros: bool = False,
+        fitted: bool = False,
     ) -> None:
         self._call = operation, arrays, options
         self.results = list(operation.describe(arrays, options))
@@ -63,6 +65,7 @@ class Variant:
                 _check_target(f"{operation.name}: out", target, result)
         self.device = device_for(device, f"{operation.name}: {operation.arrays[0]}")
         self.steps = steps = Steps(self.device.units, self.device.capability)
+        steps.fitted = fitted
         self.allocators: dict[
             object, list[Callable[..., object] | None]
         ] = {}  # of the results, for each library
@@ -152,7 +155,10 @@ def variant_for(
 ) -> Variant:
     """Return a linked Variant."""
     specs = as_specs(arrays)
-    return Variant(operation, specs, options, device, as_specs(targets), for_backward).link()
+    write = partial(Variant, operation, specs, options, device, as_specs(targets), for_backward)
+    if (variant := write()).steps.can_fit:
+        return cast(Variant, fitting.linked(variant, partial(write, fitted=True)))
+    return variant.link()
 
 
 def last_graphs() -> list[OperationGraph_v8]:

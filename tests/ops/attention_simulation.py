@@ -8,7 +8,7 @@ import numpy as np
 
 import cudnnfe as fe
 from cudnnfe.model.abi.dtypes import numpy_dtype
-from cudnnfe.ops import attention_steps as steps
+from cudnnfe.model.attention import limits
 from cudnnfe.ops.attention_graphs import fused
 from cudnnfe.ops.device import name_of
 from tests.ops.simulation import Simulated, _view
@@ -22,7 +22,7 @@ class Attending(Simulated):
         if step.key.make is not fused:
             return super()._run(step, at)
         program = self.part(step.key)
-        assert len(program.steps) == 1 and step.values["q"].shape[0] <= steps.MOST_ENTRIES
+        assert len(program.steps) == 1 and step.values["q"].shape[0] <= limits.MOST_ENTRIES
         taken = {name_of(each): each for each in program._parameters if not each.by_value}
 
         def memory(name):
@@ -55,6 +55,7 @@ class Attending(Simulated):
                     given[name][index] = rows
             else:
                 given[name] = memory(name)
+        given["scale"] = np.float32(step.values["scale"])
         spoilt = any(np.isnan(x.astype(float)).any() for x in given.values())
         if "bias" in given:
             assert "do" not in given or given["bias"].shape[2] > 1, "cuDNN gets that wrong"

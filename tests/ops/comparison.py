@@ -228,6 +228,8 @@ def attention_case(d, fp8):
         lengths=layout == "lengths",
         packed=layout == "packed",
         page=d.pick(1, 16, 64) * (layout == "page"),
+        sinks=d.number % 5 == 4 and not fp8,
+        alibi=d.number % 3 == 2 and causal is True and not fp8,
         seed=d.number,
     )
 
@@ -279,6 +281,7 @@ def compare_attention(d, name, function):
         trained = ["q", "k", "v"]
         if case.trains_bias and arrays["bias"].shape[2:] == case.scores[2:] and d.chance(0.7):
             trained.append("bias")
+        trained += ["sinks"] * case.sinks
         if d.chance(0.5):
             leaves = {key: given[key].detach().requires_grad_() for key in trained}
             o = function(**given | leaves, **options)
@@ -286,6 +289,7 @@ def compare_attention(d, name, function):
         else:
             options["bias_gradient"] = "bias" in trained
             gradients = fe.ops.attention_backward(do, **given, **options)
+            gradients = [each for each in gradients if each is not None]
         found |= {f"d{key}": x for key, x in zip(trained, gradients, strict=False)}
     found = {key: x.detach().double().cpu().numpy() for key, x in found.items()}
 
@@ -300,6 +304,7 @@ def compare_attention(d, name, function):
         "dq": scale,
         "dk": scale * (case.queries * case.heads / case.groups) ** 0.5,
         "dbias": 1,
+        "dsinks": (case.batch * case.queries) ** 0.5 / 4,
     }
     for key, x in attention.unpacked(case, arrays, found).items():
         floor = in_scores * terms.get(key, 0)

@@ -1,6 +1,6 @@
 import pytest
 
-from cudnnfe.ops import variants
+from cudnnfe.ops import attention_plan, fitting, variants
 from cudnnfe.runtime.storage import entries
 from tests.ops.attention_simulation import Attending
 
@@ -38,6 +38,9 @@ def store_file(tmp_path_factory):
 def fresh_variants(store_file, monkeypatch):
     """Tests change the limits and the device that variants were written for."""
     monkeypatch.setenv(entries.VARIABLE, store_file)
+    monkeypatch.setattr(fitting, "_fitted", 0)
     variants.variant_for.cache_clear()
+    attention_plan.shared_batches.cache_clear()
     yield
+    fitting.wait()
     variants.variant_for.cache_clear()

@@ -19,8 +19,9 @@ from benchmarks.attention_cases import (
     unpacked,
 )
 from cudnnfe.compiler.kernels.sources import Source
-from cudnnfe.ops import attention_steps, variants
-from cudnnfe.ops.steps import Kernel, Run
+from cudnnfe.model.attention import limits
+from cudnnfe.ops import attention_plan, fitting, variants
+from cudnnfe.ops.steps import GraphKey, Run
 from cudnnfe.ops.warming import _Needs
 from cudnnfe.runtime.gpu.kernels import compiled
 from tests.ops.attention_simulation import Attending
@@ -28,6 +29,14 @@ from tests.ops.attention_simulation import Attending
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.cudnn(">=9.10.2")
 reference = fe.ops.reference
+
+
+@pytest.fixture(params=["fitted", "shared"])
+def plans(request, monkeypatch):
+    """Run on one kind of plan. A shared one is for twice the batch, so that entries are empty."""
+    fits = request.param == "fitted"
+    monkeypatch.setattr(fitting, "linked", lambda shared, fit: (fit() if fits else shared).link())
+    monkeypatch.setattr(attention_plan, "_shared_batch", lambda _, batch, in_parts: 2 * batch)
 
 
 def small(case):
@@ -74,7 +83,7 @@ def test_the_reference_is_pytorch_in_float64(case):
     found = {"o": reference.attention(**given)}
     if not case.page:
         gradients = reference.attention_backward(do, **given, bias_gradient=True)
-        named = zip(("dq", "dk", "dv", "dbias"), gradients, strict=True)
+        named = zip(("dq", "dk", "dv", "dbias", *["dsinks"] * case.sinks), gradients, strict=True)
         found |= {name: x for name, x in named if x is not None}
     expected = by_pytorch(case, arrays, kept)
     for name, x in unpacked(case, arrays, found).items():
@@ -87,7 +96,7 @@ def test_the_reference_refuses_a_misspelt_option():
 
 
 @pytest.mark.parametrize("case", [*ALONE, *map(combination, range(6))], ids=str)
-def test_each_option_is_within_twice_pytorchs_error(case, device):
+def test_each_option_is_within_twice_pytorchs_error(case, device, plans):
     assert_within_twice(error_ratios(sized(case, device), torch.float16, device))
 
 
@@ -95,13 +104,14 @@ def test_each_option_is_within_twice_pytorchs_error(case, device):
 @pytest.mark.parametrize(
     "case", [*(replace(x, seed=1) for x in ALONE), *map(combination, range(6, 40))], ids=str
 )
-def test_so_it_is_in_bfloat16_and_in_more_combinations(case, cuda_torch):
+def test_so_it_is_in_bfloat16_and_in_more_combinations(case, cuda_torch, plans):
     assert_within_twice(error_ratios(case.enlarged(), torch.bfloat16, "cuda"))
 
 
 @pytest.mark.parametrize("more", [{}, {"lengths": True, "bias": "hqk", "seed": 1}], ids=str)
-def test_arrays_of_a_plans_lengths_stay_where_they_are(more, device):
-    case = Case(batch=1, heads=2, groups=1, queries=128, keys=128, causal=True, **more)
+@pytest.mark.parametrize("length", [128, 197])
+def test_the_arrays_of_a_first_call_stay_where_they_are(length, more, device):
+    case = Case(batch=3, heads=2, groups=1, queries=length, keys=length, causal=True, **more)
     assert_within_twice(error_ratios(case, torch.float16, device))
     steps = variants.this_thread.variant.steps.steps if device == "cpu" else []
     assert more or all(isinstance(each, Run) for each in steps)
@@ -118,7 +128,7 @@ LOW_SCORES = [
 
 
 @pytest.mark.parametrize("case", LOW_SCORES, ids=str)
-def test_scores_near_minus_120_give_finite_gradients(case, device):
+def test_scores_near_minus_120_give_finite_gradients(case, device, plans):
     """Public reports have NaN for one query, and for masked lengths of 64 modulo 128."""
     case = replace(case, batch=1, heads=1, groups=1, width=64, value_width=64)
     arrays = case.arrays()
@@ -131,7 +141,7 @@ def test_scores_near_minus_120_give_finite_gradients(case, device):
 
 
 @pytest.mark.parametrize("how", ["bias", "whole bias", "lengths", "packed", "alignment"])
-def test_a_row_with_no_key_gives_zeros(how, device):
+def test_a_row_with_no_key_gives_zeros(how, device, plans):
     case = {
         "bias": Case(bias="qk"),
         "whole bias": Case(bias="qk", queries=128, keys=128),
@@ -168,7 +178,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_any_layout_serves_and_nothing_around_it_is_read(layout, device):
+def test_any_layout_serves_and_nothing_around_it_is_read(layout, device, plans):
     shapes = (2, 2, 19, 16), (2, 2, 19, 16), (2, 2, 35, 16), (2, 2, 35, 16)
     do, *inputs = (LAYOUTS[layout](normal(device, *x) * (1 + i / 8)) for i, x in enumerate(shapes))
     assert_as_reference(fe.ops.attention(*inputs), *inputs)
@@ -181,12 +191,12 @@ def test_any_layout_serves_and_nothing_around_it_is_read(layout, device):
 def test_decoding_copies_no_cache(layout, simulated):
     q, k = normal("cpu", 2, 4, 1, 16), LAYOUTS[layout](normal("cpu", 2, 2, 35, 16))
     assert_as_reference(fe.ops.attention(q, k, k, causal=END), q, k, k)
-    assert [x.name for x in simulated.queued[-1].steps if isinstance(x, Kernel)] == ["describe"]
+    assert [x.name for x in simulated.queued[-1].steps] == ["decode"]
 
 
 @pytest.mark.parametrize("lengths", [(19, 35), (128, 128)], ids=str)
 @pytest.mark.parametrize("axes", ["", "k", "b11k", "q1", "expanded"])
-def test_a_bias_broadcasts_in_both_directions(axes, lengths, device):
+def test_a_bias_broadcasts_in_both_directions(axes, lengths, device, plans):
     q, k = (normal(device, 2, 1, n, 16) for n in lengths)
     sizes = {"b": 2, "1": 1, "q": lengths[0], "k": lengths[1]}
     bias = normal(device, *map(sizes.get, "b11k" if axes == "expanded" else axes))
@@ -197,7 +207,7 @@ def test_a_bias_broadcasts_in_both_directions(axes, lengths, device):
 
 
 @pytest.mark.parametrize("mask", [torch.finfo(torch.bfloat16).min, -1e30, -1e9])
-def test_a_row_that_a_huge_bias_masks_is_as_pytorchs_in_float32(mask, device):
+def test_a_row_that_a_huge_bias_masks_is_as_pytorchs_in_float32(mask, device, plans):
     """With padding on the left and a causal mask, the first queries see only padding."""
     if mask == -1e9 and device == "cpu":
         pytest.skip("the stand-in adds in float64, where this swallows no score")
@@ -213,7 +223,7 @@ def test_a_row_that_a_huge_bias_masks_is_as_pytorchs_in_float32(mask, device):
 
 @pytest.mark.parametrize("how", ["", "bias", "pages", "pages and a bias", "FP8 pages"])
 @pytest.mark.parametrize("queries", [1, 128])
-def test_nan_beyond_the_lengths_reaches_no_result(how, queries, device):
+def test_nan_beyond_the_lengths_reaches_no_result(how, queries, device, plans):
     dtype = torch.float8_e4m3fn if "FP8" in how else torch.float16
     if "FP8" in how and fe.cudnnGetVersion() < 91500:
         pytest.skip("FP8 with pages needs cuDNN 9.15")
@@ -246,7 +256,7 @@ def test_rows_that_are_mended_keep_their_dropout(device):
 
 
 @pytest.mark.parametrize(("most_q", "most_kv"), [(9, 20), (20, 9), (0, 0)])
-def test_a_sequence_longer_than_its_bound_gives_nan(most_q, most_kv, device):
+def test_a_sequence_longer_than_its_bound_gives_nan(most_q, most_kv, device, plans):
     x, totals = normal(device, 30, 2, 16), counts(device, 0, 9, 29, 29)
     options = {"cu_seq_len_q": totals, "cu_seq_len_kv": totals}
     bounds = {"max_seq_len_q": most_q, "max_seq_len_kv": most_kv}
@@ -265,7 +275,7 @@ def test_a_sequence_longer_than_its_bound_gives_nan(most_q, most_kv, device):
 def test_a_batch_too_large_for_one_launch_runs_in_parts(how, device, monkeypatch):
     batch = {"packed": 33_000}.get(how, 70_000) if device == "cuda" else 9
     if device == "cpu":
-        monkeypatch.setattr(attention_steps, "MOST_ENTRIES", 7)
+        monkeypatch.setattr(limits, "MOST_ENTRIES", 7)
     queries = 1 if how in ("pages", "decoding") else 2
     q, k, options = normal(device, batch, 1, queries, 8), normal(device, batch, 1, 4, 8), {}
     if how == "bias":
@@ -289,7 +299,7 @@ def test_a_batch_too_large_for_one_launch_runs_in_parts(how, device, monkeypatch
 
 
 def test_the_parts_of_a_batch_draw_their_own_numbers(device, monkeypatch):
-    monkeypatch.setattr(attention_steps, "MOST_ENTRIES", 7)
+    monkeypatch.setattr(limits, "MOST_ENTRIES", 7)
     x = normal(device, 1, 1, 19, 16).expand(8, -1, -1, -1)
     first, second = fe.ops.attention(x, x, x, dropout=0.5)[::4]
     assert not torch.equal(first, second)
@@ -300,8 +310,10 @@ def test_the_parts_of_a_batch_draw_their_own_numbers(device, monkeypatch):
 def test_decoding_avoids_the_kernels_that_are_wrong_on_blackwell(gpu, rows, monkeypatch):
     device = Attending(fe.DeviceProperties.named(gpu))
     monkeypatch.setattr(variants, "device_for", lambda *_: device)
-    q, k = normal("cpu", 2, 4, 1, 16), normal("cpu", 2, 2, 128, 16)
-    for options in ({}, {"seq_len_kv": counts("cpu", 9, 70), "causal": END, "window": 5}):
+    q, k = normal("cpu", 2, 4, 16), normal("cpu", 140, 2, 16)  # packed, and so for cuDNN
+    packed = {"cu_seq_len_q": counts("cpu", 0, 1, 2), "cu_seq_len_kv": counts("cpu", 0, 9, 137)}
+    packed |= {"max_seq_len_q": 1, "max_seq_len_kv": 128}
+    for options in (packed, packed | {"causal": END, "window": 5}):
         with fe.testing.assume_version(91900):
             assert_as_reference(fe.ops.attention(q, k, -k, **options), q, k, -k, **options)
         (run,) = (step for step in device.queued[-1].steps if isinstance(step, Run))
@@ -314,7 +326,7 @@ def test_too_many_heads_are_refused(simulated):
         fe.ops.attention(x, x, x)
 
 
-def test_an_expanded_bias_has_a_gradient(device):
+def test_an_expanded_bias_has_a_gradient(device, plans):
     q, k, row = normal(device, 2, 1, 19, 16), normal(device, 2, 1, 35, 16), normal(device, 35)
     with pytest.raises(fe.NotSupportedError, match=r"expand its last two axes to \[19, 35\]"):
         fe.ops.attention(q, k, k, bias=row.requires_grad_()).sum().backward()
@@ -338,7 +350,7 @@ def test_lengths_and_pages_out_of_range_are_brought_into_it(device):
     assert_as_reference(found, q, pool, pool, page_table=table, seq_len_kv=[24, 0])
 
 
-def test_packed_rows_of_no_sequence_give_zeros(device):
+def test_packed_rows_of_no_sequence_give_zeros(device, plans):
     x = surrounded(normal(device, 30, 2, 16), 0, 2, 0)
     totals = counts(device, 0, 9, 9, 25)
     found = fe.ops.attention(x, x, x, causal=True, cu_seq_len_q=totals, max_seq_len_q=16)
@@ -347,7 +359,7 @@ def test_packed_rows_of_no_sequence_give_zeros(device):
 
 
 @pytest.mark.parametrize("totals", [(0, 9, 9, 25), (0, 1, 20, 30), (-3, 14, 99)], ids=str)
-def test_packed_fp8_takes_empty_sequences_and_any_batch(totals, device):
+def test_packed_fp8_takes_empty_sequences_and_any_batch(totals, device, plans):
     q, k, v = (normal(device, 30, n, 16, dtype=torch.float8_e4m3fn) for n in (4, 2, 3))
     found = fe.ops.attention(
         q, k, v := v[:, 1:], cu_seq_len_q=counts(device, *totals), max_seq_len_q=19
@@ -363,7 +375,7 @@ def test_packed_fp8_takes_empty_sequences_and_any_batch(totals, device):
     ],
     ids=str,
 )
-def test_packed_queries_attend_to_pages(dtype, margin, device):
+def test_packed_queries_attend_to_pages(dtype, margin, device, plans):
     q, pool = normal(device, 12, 2, 16, dtype=dtype), normal(device, 7, 1, 16, 16, dtype=dtype)
     options = {
         "cu_seq_len_q": counts(device, 0, 1, 10, 12),
@@ -376,7 +388,7 @@ def test_packed_queries_attend_to_pages(dtype, margin, device):
 
 
 @pytest.mark.parametrize(("queries", "keys"), [(128, 128), (1, 50), (19, 35)])
-def test_fp8_takes_its_scales(queries, keys, device):
+def test_fp8_takes_its_scales(queries, keys, device, plans):
     q, k, v = (
         normal(device, 1, 2, n, 64, dtype=torch.float8_e4m3fn) for n in (queries, keys, keys + 1)
     )
@@ -420,14 +432,14 @@ def test_nothing_to_attend_with_or_to_gives_zeros(queries, keys, device):
     assert o.shape == q.shape and not o.any() and not q.grad.any() and not k.grad.any()
 
 
-def parts_for(*shapes, tokens_outside=False, **options):
+def parts_for(*shapes, tokens_outside=False, backward=True, **options):
     """List what the forward and the backward would compile."""
     inputs = [torch.empty(each, dtype=torch.float16) for each in shapes]
     if tokens_outside:
         inputs = [x.transpose(1, 2).contiguous().transpose(1, 2) for x in inputs]
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(variants.WARMING, get_ident(), found := _Needs())
-        fe.ops.attention(*(x.requires_grad_() for x in inputs), **options)
+        fe.ops.attention(*(x.requires_grad_(backward) for x in inputs), **options)
     return {part for parts in found.parts.values() for part in parts}
 
 
@@ -513,11 +525,162 @@ def test_cupy_has_the_forward_the_backward_and_dropout():
     assert not (fe.ops.attention(q, k, v, causal=True, dropout=0.5) == o).all()
 
 
-def test_our_own_kernels_compile_for_a_gpu():
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(sinks=True, packed=True, causal=True),
+        Case(sinks=True, page=8),
+        Case(sinks=True, queries=1, bias="bhqk"),
+        Case(sinks=True, alibi=True, window=9, soft_cap=2.0, seed=1),
+        Case(sinks=True, dropout=0.25),
+        Case(alibi=True, causal=True, page=8),
+        Case(alibi=True, causal=True, bias="hqk", lengths=True),
+    ],
+    ids=str,
+)
+def test_sinks_and_alibi_go_with_other_options(case, device, plans):
+    assert_within_twice(error_ratios(sized(case, device), torch.float16, device))
+
+
+def test_sinks_of_16_bits_have_a_gradient_and_slopes_have_none(device):
+    x, by_head = normal(device, 2, 2, 19, 16), normal(device, 2).requires_grad_()
+    found = fe.ops.attention_backward(x, x, x, x, sinks=by_head.detach())
+    assert_as_reference(found, x, x, x, x, function=reference.attention_backward, sinks=by_head)
+    fe.ops.attention(x, x, x, sinks=by_head).backward(x)
+    torch.testing.assert_close(by_head.grad, found[4].half(), rtol=0.01, atol=0.01)
+    with pytest.raises(fe.NotSupportedError, match="no gradient for alibi_slopes"):
+        fe.ops.attention(x, x, x, causal=True, alibi_slopes=by_head).backward(x)
+
+
+@pytest.mark.parametrize("asked_by", ["option", "PyTorch"])
+@pytest.mark.parametrize("how", ["plain", "sinks", "bias", "packed"])
+def test_a_deterministic_backward_gives_the_same_bits(how, asked_by, device, request):
+    n = 1000 if device == "cuda" else 19
+    q, k = (normal(device, 3, heads, n, 64) for heads in (4, 2))
+    options = {"causal": True, "deterministic": asked_by == "option"}
+    if how == "packed":
+        q, k = (x.transpose(1, 2).flatten(0, 1) for x in (q, k))
+        options |= {"cu_seq_len_q": counts(device, 0, n, 2 * n, 3 * n), "max_seq_len_q": n}
+    elif how != "plain":
+        options[how] = normal(device, *((4,) if how == "sinks" else (n, n)))
+    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
+    torch.use_deterministic_algorithms(asked_by == "PyTorch")
+    leaves = {"q": q.clone(), "k": k.clone(), "v": -k} | {how: options.get(how)}
+    leaves = {name: x.requires_grad_() for name, x in leaves.items() if x is not None}
+
+    def gradients():
+        return torch.autograd.grad(fe.ops.attention(**options | leaves), [*leaves.values()], q)
+
+    first = gradients()
+    for _ in range(8 if device == "cuda" else 1):
+        assert all(map(torch.equal, first, gradients()))
+    assert_as_reference(
+        first[:3], q, q, k, -k, function=reference.attention_backward, margin=0.03, **options
+    )
+    if device == "cpu":
+        runs = (x for x in variants.this_thread.variant.steps.steps if isinstance(x, Run))
+        assert not any(limits.sums_dq(x.key.make(*x.key.arguments)._plain) for x in runs)
+
+
+def test_another_scale_compiles_nothing(simulated):
+    assert parts_for(*[(2, 2, 19, 16)] * 3, scale=0.3) == parts_for(*[(2, 2, 19, 16)] * 3)
+
+
+def planned():
+    """List the dims of q in each of the last call's plans."""
+    steps = variants.this_thread.variant.steps.steps
+    return [each.values["q"].shape for each in steps if isinstance(each, Run)]
+
+
+def tokens_first(device, batch, length):
+    return normal(device, batch, length, 2, 16).transpose(1, 2)
+
+
+def test_a_shape_that_comes_back_gets_its_own_plan(device):
+    fe.ops.attention(*[tokens_first(device, 2, 100)] * 3)
+    assert planned() == [(2, 2, 100, 16)]
+    x = tokens_first(device, 2, 90)
+    for _ in range(fitting.FIRST_CALLS):
+        with fitting._busy:  # as if another plan were being fitted
+            assert_as_reference(fe.ops.attention(x, x, x), x, x, x)
+        assert planned() == [(2, 2, 128, 16)]
+    for _ in range(2):
+        assert_as_reference(fe.ops.attention(x, x, x), x, x, x)
+        fitting.wait()
+    assert planned() == [(2, 2, 90, 16)]
+
+
+@pytest.mark.parametrize("options", [{"dropout": 0.5}, {"deterministic": True}], ids=str)
+def test_a_call_whose_bits_must_repeat_keeps_its_plan(options, device):
+    x = tokens_first(device, 3, 90)
+    for _ in range(2 * fitting.FIRST_CALLS):
+        fe.ops.attention(x, x, x, **options)
+        fitting.wait()
+        assert planned() == [(3, 2, 128, 16)]
+
+
+@pytest.mark.parametrize("first", [1, 4])
+@pytest.mark.parametrize("how", ["rows", "tokens", "bias", "pages"])
+def test_a_new_batch_size_runs_on_the_plan_that_there_is(how, first, device):
+    def check(batch):
+        x, options = normal(device, batch, 2, 19, 16), {}
+        q = k = tokens_first(device, batch, 19) if how == "tokens" else x
+        if how == "bias":
+            options["bias"] = normal(device, batch, 1, 1, 19)
+        if how == "pages":
+            k, table = normal(device, 9, 2, 128, 16), counts(device, *range(batch))
+            options = {"page_table": table[:, None], "seq_len_kv": table + 5}
+        assert_as_reference(fe.ops.attention(q, k, k, **options), q, k, k, **options)
+        if how != "pages":
+            found = fe.ops.attention_backward(x, q, k, k, **options)
+            assert_as_reference(found, x, q, k, k, function=reference.attention_backward, **options)
+        return {key for key in variants.this_thread.variant.device._parts if type(key) is GraphKey}
+
+    compiled_first = check(first)
+    assert check(2) == check(3) == check(7) == compiled_first
+
+
+DECODING = [
+    Case(batch=1, heads=2, groups=1, keys=300, width=40, value_width=72),
+    Case(heads=10, groups=1, keys=150, lengths=True, bias="bhk", soft_cap=2.0, sinks=True),
+    Case(heads=18, groups=1, keys=33, width=64, value_width=64, seed=1),
+    Case(batch=1, heads=9, groups=1, keys=200, width=256, value_width=256, bias="k"),
+    Case(batch=1, heads=4, groups=2, keys=400, page=16, causal=END, window=150, sinks=True),
+    Case(batch=3, heads=2, groups=2, keys=9, causal=True, alibi=True),
+]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("case", DECODING, ids=str)
+def test_decoding_takes_any_heads_widths_and_length(case, dtype, device):
+    case = replace(case, queries=1, keys=case.keys * (23 if device == "cuda" else 1))
+    arrays = case.arrays()
+    found = by_cudnnfe(case, arrays, dtype, device, backward=False)["o"]
+    assert not planned()
+    exact = by_pytorch(case, arrays)["o"]
+    np.testing.assert_allclose(found, exact, 0, 2 * torch.finfo(dtype).eps * abs(exact).max())
+
+
+@pytest.mark.gpu
+def test_a_cuda_graph_captures_a_plan_that_is_fitted_meanwhile(cuda_torch):
+    fe.ops.attention(*[tokens_first("cuda", 2, 300)] * 3)
+    x = tokens_first("cuda", 2, 290)
+    fe.ops.attention(x, x, x)
+    assert planned() == [(2, 2, 512, 16)]
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        o = fe.ops.attention(x, x, x)
+    assert planned() == [(2, 2, 290, 16)]
+    graph.replay()
+    assert_as_reference(o, x, x, x)
+
+
+def test_our_own_kernels_compile_for_a_gpu(simulated):
     pytest.importorskip("cuda.bindings")
     assert compiled(Source("ops/attention.cu", ()).text(), 90).startswith(b"\x7fELF")
     rows = Source("ops/attention_rows.cu", (("ELEMENT", "Small<4, 3, 0x7e>"), ("Wide", "float")))
     assert compiled(rows.text(), 90).startswith(b"\x7fELF")
+    (decoding,) = parts_for((1, 32, 1, 128), *[(1, 2, 99, 128)] * 2, backward=False)
+    assert compiled(decoding.text(), 90).startswith(b"\x7fELF")
 
 
 def meta(*shape, dtype=torch.float16):
@@ -541,6 +704,8 @@ def ints(*shape):
         ({"bias": meta(8, 9), "causal": END}, fe.NotSupportedError, '"bottom_right" with bias'),
         ({"causal": 1}, TypeError, "causal wants True, False or an alignment"),
         ({"causal": "end"}, fe.BadParamError, "causal is True, False"),
+        ({"sinks": meta(3)}, fe.BadParamError, r"sinks has shape \[3\], and must have \[4\]"),
+        ({"alibi_slopes": meta(4)}, fe.NotSupportedError, "without causal=True"),
         ({"window": 0}, fe.BadParamError, "window counts"),
         ({"dropout": 0.5, "seed": ints(3)}, fe.BadParamError, "seed has shape"),
         ({"seq_len_q": meta(2, dtype=torch.int64)}, fe.BadParamError, "must be int32"),
@@ -563,7 +728,7 @@ def test_a_mistake_is_named(changes, error, text):
 
 def test_an_older_cudnn_is_refused_with_the_version():
     with fe.testing.assume_version(90501), pytest.raises(fe.VersionError, match=r"cuDNN 9\.10\.2"):
-        fe.ops.attention(*[meta(2, 4, 8, 16)] * 3)
+        fe.ops.attention(*[meta(2, 4, 8, 16)] * 3, window=3)
 
 
 def test_an_option_that_a_gpu_lacks_is_named(monkeypatch):

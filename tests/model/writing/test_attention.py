@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 import cudnnfe as fe
-from benchmarks.attention_cases import ALONE, END, Case, by_pytorch, combination
+from benchmarks.attention_cases import ALONE, BY_HEAD, END, Case, by_pytorch, combination
 from cudnnfe.compiler.planning.asking import ask
 from cudnnfe.compiler.planning.inert import in_child
-from cudnnfe.model.attention import forward
+from cudnnfe.model.attention import limits
 from cudnnfe.model.editing import with_tensors
 from cudnnfe.model.files.writer import to_json
+from cudnnfe.model.graph_api.lowering import Lowering
 from cudnnfe.model.layout import packed_strides
 from cudnnfe.model.node import Graph
 from cudnnfe.model.reference.evaluation import Schedule
@@ -59,6 +60,8 @@ def written(case, backward=False, dtype=HALF, stats="stats", **more):
         options[name] = s.input(name, [case.batch, 1, 1, 1], INT32)
     for name in ("seed", "offset") if case.dropout else ():
         options[name] = s.input(name, [1, 1, 1, 1], INT64)
+    for name in arrays.keys() & BY_HEAD:
+        options[name] = s.input(name, [1, case.heads, 1, 1])
     if case.page:
         dims = [case.batch, 1, arrays["page_table"].shape[1], 1]
         options["page_table"] = s.input("page_table", dims, INT32)
@@ -66,7 +69,8 @@ def written(case, backward=False, dtype=HALF, stats="stats", **more):
     if backward:
         given = matrices("do"), q, k, v, matrices("o", "do"), s.input(stats, [*q.dims[:3], 1])
         gradients = s.attention_backward(*given, bias_gradient=case.trains_bias, **options)
-        results = dict(zip(("dq", "dk", "dv", "dbias"), gradients, strict=False))
+        names = "dq", "dk", "dv", *["dbias"] * case.trains_bias, *["dsinks"] * case.sinks
+        results = dict(zip(names, gradients, strict=True))
     else:
         results = {"o": s.attention(q, k, v, stats=stats, **options)}
     for name, result in results.items():
@@ -77,6 +81,7 @@ def written(case, backward=False, dtype=HALF, stats="stats", **more):
 def taken(s, arrays):
     """Pick what a sketch reads, with the transposes that it has added."""
     arrays = arrays | {f"{name}.T": arrays[name].swapaxes(2, 3) for name in "kv"}
+    arrays |= {name: arrays[name].reshape(1, -1, 1, 1) for name in arrays.keys() & BY_HEAD}
     read = {each.name or chr(each.uid) for each in s._plain.tensors.values()}
     return {name: x for name, x in arrays.items() if name in read}
 
@@ -92,6 +97,7 @@ def evaluated(case, arrays, dtype=HALF):
         s = written(case, backward=True, dtype=dtype)
         results = fe.testing.evaluate(s, taken(s, given | found))
         found |= {name: results[name] for name in ("dq", "dk", "dv", "dbias") if name in results}
+        found |= {"dsinks": results["dsinks"].ravel()} if case.sinks else {}
     expected = by_pytorch(case, arrays, kept)
     del found["stats"]
     return found, expected
@@ -109,11 +115,26 @@ def test_each_form_computes_what_pytorch_does(case, version):
     assert_close(*evaluated(case, case.arrays()))
 
 
-@pytest.mark.parametrize("version", [91002])
-@pytest.mark.parametrize("case", [Case(keys=128), Case(lengths=True), Case(page=8)], ids=str)
+@pytest.mark.parametrize("version", [90600, 91002])
+@pytest.mark.parametrize(
+    "case", [Case(keys=128), Case(lengths=True, causal=True), Case(page=8)], ids=str
+)
 def test_so_do_the_forms_from_before_the_sdpa_operation(case, version):
     assert "SDPA" not in repr(written(case))
     assert_close(*evaluated(case, case.arrays()))
+
+
+@pytest.mark.parametrize("version", [90000])
+def test_the_first_cudnn_9_has_a_forward_within_the_limits_of_nvidias_frontend(version):
+    case = Case(causal=True, lengths=True)
+    s, arrays = written(case), case.arrays()
+    found = fe.testing.evaluate(s, taken(s, arrays))["o"]
+    rows = np.arange(case.queries)[:, None] < arrays["seq_len_q"].reshape(-1, 1, 1, 1)
+    assert_close({"o": np.where(rows, found, 0)}, by_pytorch(case, arrays))
+    with pytest.raises(fe.NotSupportedError, match=r"paged cache needs cuDNN 9\.5"):
+        written(Case(page=8))
+    with pytest.raises(fe.VersionError, match=r"backward needs cuDNN 9\.6"):
+        written(case, backward=True)
 
 
 @pytest.mark.parametrize("version", [91900, 92900])
@@ -197,6 +218,24 @@ def test_the_kernel_of_many_options_compiles(backward, h200):
     assert "cuLibraryLoadData" in outcome  # which only a driver can do
 
 
+@pytest.mark.parametrize("version", [91900, 92900])
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_run_gives_a_scale_that_is_passed_by_value(causal, version):
+    s, arrays = fe.Sketch(), Case().arrays()
+    q, k, v = (s.input(name, arrays[name].shape, HALF) for name in "qkv")
+    factor = s.input("scale", [1, 1, 1, 1], by_value=True)
+    s.output("o", s.attention(q, k, v, causal=causal, scale=factor))
+    for scale in (0.1, 0.7):
+        found = fe.testing.evaluate(s, taken(s, arrays | {"scale": scale}))
+        assert_close({"o": found["o"]}, by_pytorch(Case(causal=causal, scale=scale), arrays))
+
+
+@pytest.mark.parametrize("version", [92900])
+def test_no_limit_on_the_workspace_brings_the_atomics_back(version, monkeypatch):
+    monkeypatch.setenv("CUDNN_FRONTEND_ATTN_DP_WORKSPACE_LIMIT", "0")
+    assert not limits.sums_dq(written(Case(), backward=True, deterministic=True)._plain)
+
+
 @pytest.mark.parametrize("backward", [False, True])
 def test_a_file_and_a_pickle_keep_the_graph(backward):
     s = written(Case(packed=True, window=3, groups=2, soft_cap=2.0), backward)
@@ -215,6 +254,41 @@ def test_a_key_that_the_graph_computes_is_transposed_in_it(version):
     assert_close({"o": found["o"]}, by_pytorch(case, arrays))
 
 
+@pytest.mark.parametrize("version", [91900, 92900])
+def test_the_graph_may_compute_the_bias(version):
+    case, s = Case(bias="qk"), fe.Sketch()
+    arrays = case.arrays()
+    q, k, v, bias = (s.input(name, arrays[name].shape, HALF) for name in ("q", "k", "v", "bias"))
+    s.output("o", s.attention(q, k, v, bias=-bias))
+    found = fe.testing.evaluate(s, taken(s, arrays | {"bias": -arrays["bias"]}))
+    assert_close({"o": found["o"]}, by_pytorch(case, arrays))
+
+
+@pytest.mark.parametrize("version", [91900, 92900])
+@pytest.mark.parametrize("case", [Case(), Case(window=4, bias="qk", sinks=True)], ids=str)
+def test_a_sketch_has_the_operations_that_the_graph_api_gives_cudnn(case, version):
+    if version > fe.cudnnGetVersion():
+        pytest.skip("needs that cuDNN")
+
+    def tensor(name):
+        held = fe.DataType_t.FLOAT if name == "sinks" else fe.DataType_t.HALF
+        described = fe.graph.Tensor_attributes().set_dim(s[name].dims).set_data_type(held)
+        return graph.tensor(described.set_stride(s[name].strides))
+
+    with fe.testing.assume_version(version):
+        s, graph, wide = written(case), fe.graph.Graph(), fe.DataType_t.FLOAT
+        graph.set_io_data_type(fe.DataType_t.HALF).set_intermediate_data_type(wide)
+        how = fe.graph.SDPA_attributes().set_attn_scale(0.25).set_generate_stats(True)
+        if case.window:
+            how.set_causal_mask(True).set_sliding_window_length(case.window)
+            how.set_bias(tensor("bias")).set_sink_token(tensor("sinks"))
+        for result in graph.set_compute_data_type(wide).sdpa(*map(tensor, "qkv"), how):
+            result.set_output(True)
+        graph.validate()
+        theirs = Lowering(graph).lowered().graph
+    assert sorted(x.tag for x in s._plain.nodes) == sorted(x.tag for x in theirs.nodes)
+
+
 @pytest.mark.parametrize("version", [91900])
 @pytest.mark.parametrize(
     ("case", "more", "text"),
@@ -226,6 +300,9 @@ def test_a_key_that_the_graph_computes_is_transposed_in_it(version):
         (Case(causal=END, bias="qk"), {}, '"bottom_right" with bias'),
         (Case(causal=END, dropout=0.1), {}, '"bottom_right" with dropout'),
         (Case(window=3, queries=50), {}, "a window with more queries than keys: give seq_len_q"),
+        (Case(alibi=True), {}, "alibi_slopes .* without causal=True"),
+        (Case(sinks=True, queries=1), {}, "sinks with one query"),
+        (Case(sinks=True, packed=True), {"backward": True}, "sinks with offsets"),
         (Case(page=10), {}, "pages of 10 keys"),
         (Case(bias="qk"), {"dtype": E4M3}, "FP8 with bias"),
         (Case(queries=1), {"dtype": E4M3}, "FP8 with one query"),
@@ -244,7 +321,9 @@ def test_what_cudnn_cannot_run_is_refused_by_name(case, more, text, version):
 @pytest.mark.parametrize(
     ("version", "case", "dtype", "text"),
     [
-        (90501, Case(), HALF, "attention needs cuDNN 9.10.2; 9.5.1 is loaded"),
+        (8907, Case(), HALF, "attention needs cuDNN 9.0.0; 8.9.7 is loaded"),
+        (90501, Case(bias="qk"), HALF, "with a bias, a window or .* needs cuDNN 9.10.2"),
+        (91200, Case(sinks=True), HALF, "with sinks needs cuDNN 9.13.0"),
         (91400, Case(page=8), E4M3, "FP8 with a page_table needs cuDNN 9.15.0"),
     ],
 )
@@ -261,6 +340,8 @@ def test_what_a_later_cudnn_runs_is_refused_with_its_version(version, case, dtyp
         ({"window": 1.5}, TypeError, "window"),
         ({"soft_cap": 0}, fe.BadParamError, "soft_cap must be positive"),
         ({"scale": float("nan")}, fe.BadParamError, "scale must be finite"),
+        ({"scale": "one"}, fe.BadParamError, "by_value=True"),
+        ({"sinks": "n"}, fe.BadParamError, r"sinks should be FLOAT \[1, 4, 1, 1\]"),
         ({"dropout": 1}, fe.BadParamError, "less than 1"),
         ({"dropout": 0.5}, fe.BadParamError, "a seed and an offset"),
         ({"bias": 3}, TypeError, "bias"),
@@ -279,6 +360,7 @@ def test_a_mistake_is_named_and_leaves_the_sketch_as_it_was(options, error, text
     ports = {name: s.input(name, [2, 4, 8, 16], HALF) for name in "qkv"}
     s.input("three", [2, 3, 8, 16], HALF), s.input("n", [2, 1, 1, 1], INT32)
     s.input("spaced", [2, 4, 8, 16], HALF, strides=[640, 160, 20, 1])
+    s.input("one", [1, 1, 1, 1])
     before = s.to_json()
     tensors = options.keys() - {"causal", "stats"}
     named = {n: s[x] for n, x in options.items() if isinstance(x, str) and n in tensors}
@@ -295,7 +377,7 @@ def test_offsets_have_an_entry_more_than_the_batch():
 
 @pytest.mark.cudnn("<9.29")
 def test_fp8_with_a_bias_is_kept_from_the_engines(h200, monkeypatch):
-    monkeypatch.setattr(forward, "check_forward", lambda *_: None)
+    monkeypatch.setattr(limits, "check_forward", lambda *_: None)
     answer = fe.explain(written(Case(bias="hqk"), dtype=E4M3), h200)
     assert not answer.supported and "can crash on attention in FP8 with a bias" in str(answer)
 
