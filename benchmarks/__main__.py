@@ -12,6 +12,8 @@ import cudnnfe as fe
 
 from . import chart, machine
 from .attention import attention, attention_errors
+from .attention_shapes import attention_shapes
+from .converted import converted
 from .derived import derived
 from .figures import BenchmarkError, Figure, Unavailable
 from .graph_api import graph_api
@@ -49,7 +51,9 @@ SECTIONS: dict[str, Callable[[], Iterator[Figure]]] = {
     "slices": slices,
     "shapes": stalls,
     "model": model,
+    "converted": converted,
     "attention": attention,
+    "attention-shapes": attention_shapes,
     "attention-errors": attention_errors,
     "import": importing,
     "scaling": scaling,

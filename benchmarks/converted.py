@@ -1,0 +1,92 @@
+"""A training step of transformers' Llama, BERT and ViT, after `convert` and with our attention."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import cudnnfe as fe
+from samples.operations.hugging_face import attention_for_transformers
+
+from .figures import BenchmarkError, Figure, Unavailable
+from .machine import cuda_torch
+from .timing import compare, repeat
+
+LAYERS, VOCABULARY, CLASSES, STEPS, ROUNDS, STEPS_PER_ROUND = 4, 8192, 10, 20, 5, 2
+TOLERANCE = 0.05  # of the first loss
+MODELS = "Llama", "BERT", "ViT"
+
+
+def _model(name: str, attention: str) -> Any:
+    """Make one with no dropout, for which the two sides would draw other numbers."""
+    t = import_module("transformers")
+    t.AttentionInterface.register("cudnnfe", attention_for_transformers)
+    t.AttentionMaskInterface.register("cudnnfe", t.AttentionMaskInterface()["sdpa"])
+    sizes: dict[str, Any] = {"num_hidden_layers": LAYERS}
+    if name == "Llama":
+        sizes |= {"hidden_size": 1024, "intermediate_size": 2816, "use_cache": False}
+        sizes |= {"num_attention_heads": 16, "num_key_value_heads": 4}
+        kind, config = t.AutoModelForCausalLM, t.LlamaConfig(vocab_size=VOCABULARY, **sizes)
+    else:
+        sizes |= {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+        kind, config = t.AutoModelForImageClassification, t.ViTConfig(num_labels=CLASSES, **sizes)
+        if name == "BERT":
+            kind, config = t.AutoModelForMaskedLM, t.BertConfig(vocab_size=VOCABULARY, **sizes)
+    return kind.from_config(config, attn_implementation=attention)
+
+
+def _batch(torch: Any, name: str) -> dict[str, Any]:
+    if name == "ViT":
+        images = torch.randn(64, 3, 224, 224).bfloat16()
+        return {"pixel_values": images, "labels": torch.randint(CLASSES, (64,))}
+    tokens = torch.randint(VOCABULARY, (8, 1100) if name == "Llama" else (32, 300))
+    if name == "Llama":
+        return {"input_ids": tokens, "labels": tokens}
+    seen = torch.arange(300) < torch.randint(150, 300, (32, 1))
+    return {"input_ids": tokens, "attention_mask": seen, "labels": tokens.where(seen, -100)}
+
+
+def stepper(torch: Any, name: str, ours: bool, compiled: bool) -> Callable[[], Any]:
+    """Return a function that takes a step of AdamW on one batch in bfloat16, and gives the loss."""
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        model, batch = _model(name, "cudnnfe" if ours else "sdpa").bfloat16(), _batch(torch, name)
+    if ours:
+        fe.ops.nn.convert(model, report=None)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
+    run = torch.compile(model, dynamic=False) if compiled else model
+
+    def step() -> Any:
+        optimizer.zero_grad()
+        loss = run(**batch).loss
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    return step
+
+
+def figures_of(torch: Any, name: str, compiled: bool) -> Iterator[Figure]:
+    """Compare the loss curves, and then the time of a step."""
+    sides = [stepper(torch, name, ours, compiled) for ours in (True, False)]
+    mine, theirs = (torch.stack([step() for _ in range(STEPS)]).float() for step in sides)
+    if not (gap := float((mine - theirs).abs().max() / theirs[0])) < TOLERANCE:
+        raise BenchmarkError(f"the loss curves of {name} differ by {gap:.1%} of the first loss")
+    note = f"in {STEPS} steps the loss goes from {theirs[0]:.2f} to {theirs[-1]:.2f}, and ours "
+    note += f"stays within {gap:.2%} of the first"
+    loops = (partial(repeat, each, torch) for each in sides)
+    timed = compare(next(loops), next(loops), ROUNDS, calls=STEPS_PER_ROUND)._asdict()
+    against, target = ("torch.compile", 1.0) if compiled else ("eager", 0.95)
+    group = f"A training step after convert, {LAYERS} layers, wall time"
+    yield Figure(group, name, "µs", against=against, target=target, note=note, **timed)
+
+
+def converted() -> Iterator[Figure]:
+    """Compare each model with its plain self, both eager and then both compiled."""
+    torch = cuda_torch()
+    if not find_spec("transformers"):
+        raise Unavailable("transformers is not installed")
+    for compiled in (False, True):
+        for name in MODELS:
+            yield from figures_of(torch, name, compiled)
