@@ -411,6 +411,7 @@ def test_a_bias_has_no_gradient_under_a_soft_cap():
         (Case(window=3, queries=40, keys=24, lengths=True), False),  # which has rows with no key
         (Case(causal=True, keys=16, page=8), False),  # whose keys could be taken for values
         (Case(lengths=True), True),
+        (Case(sinks=True, alibi=True, causal=True), True),
     ],
     ids=str,
 )
