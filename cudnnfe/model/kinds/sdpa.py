@@ -113,6 +113,7 @@ class Attention(Node):
             for side, size in (("q", self.q.dims[2]), ("kv", self.keys))
         }
         sides = {"o": "q", "stats": "q", "dq": "q", "dk": "kv", "dv": "kv"}
+        sides |= {name: "q" for name in self.writes if name.startswith("softmax.")}
         return {name: rows[side] for name, side in sides.items()}
 
     def draw(self, port: str, drawing: Drawing) -> Array | None:

@@ -8,15 +8,18 @@ from collections.abc import Iterator
 from math import sqrt
 
 from ..abi import enums as c
+from ..abi.dtypes import is_whole
 from ..attention.pattern import Roles, roles_in
 from ..kinds.matmul import Matmul
 from ..kinds.pointwise import Pointwise
 from ..kinds.reduction import Reduction
+from ..kinds.softmax import Softmax
 from ..node import Graph, Node
 from ..numeric import Array, Values, limits, np, unit_roundoff
 from ..queries import with_mode
 
 _SMALLEST_SCALE = 1 / 16  # that of the widest heads
+_SLOPES = 2.0**-4, 2.0**-6, 2.0**-5  # ALiBi's. With negative ones, the backward would overflow.
 
 
 class _OfScores(Pointwise):
@@ -58,11 +61,11 @@ def as_fused(nodes: list[Node]) -> list[Node]:
     return [changed[node](**node.ports) if node in changed else node for node in nodes]
 
 
-def usual_numbers(nodes: list[Node]) -> dict[int, float]:
-    """Choose test values for the by-value inputs about which those engines make assumptions."""
-    if not (roles := roles_in(Graph(tuple(nodes)))):
+def usual_numbers(nodes: list[Node]) -> dict[int, Array]:
+    """Choose test values, to be repeated, for the inputs about which those engines assume things."""
+    if not (roles := roles_in(graph := Graph(tuple(nodes)))):
         return {}
-    numbers: dict[int, float] = {}
+    numbers: dict[int, Array] = {}
     if any(getattr(node, "certain", None) == 1 for node in nodes):  # a dropout that keeps all
         factors = (node.b for node in with_mode(nodes, "MUL"))
         numbers = {t.uid: 1 for t in factors if t.by_value}
@@ -72,6 +75,12 @@ def usual_numbers(nodes: list[Node]) -> dict[int, float]:
             numbers[node.b.uid] = -np.inf
         elif node.b.by_value and node.x.uid in scales:
             numbers[node.b.uid] = scales[node.x.uid]
+        elif node.mode == "MUL" and is_whole(node.x.dtype):
+            numbers[node.b.uid] = _SLOPES
+    # Beside a sink, a row past its length has statistics and a gradient, which the engines skip.
+    has_sinks = with_mode(roles.on_scores, "MAX") or any(x.sink for x in graph.every(Softmax))
+    if (has_sinks or any(_terms_of_sinks(graph, roles))) and roles.first[0].gemm_m_override:
+        numbers[roles.first[0].gemm_m_override.uid] = roles.scores.dims[2]
     return numbers
 
 

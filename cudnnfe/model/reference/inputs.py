@@ -53,10 +53,10 @@ def patterns(
                 return None
             return repeated(pattern(held.uid), held).astype(np.float64)
 
+        if uid in numbers:
+            return np.resize(numbers[uid], size)
         if (values := node.draw(port, Drawing(random, size, other))) is not None:
             return values
-        if uid in numbers:
-            return np.full(size, numbers[uid])
         if "BOOLEAN" in tensor.dtype.name:
             return random.integers(0, 2, size)
         if size == 1 and not is_whole(tensor.dtype):  # a scale near 0 would hide every error

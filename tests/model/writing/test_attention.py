@@ -390,6 +390,14 @@ def test_verify_has_a_tolerance_for_every_element_under_a_window(backward, versi
     assert all(np.isfinite(each.margin).all() for each in estimates)
 
 
+@pytest.mark.parametrize("version", [91900, 92900])
+def test_the_inputs_of_a_check_suit_sinks_and_alibi(version):
+    s = written(Case(batch=6, sinks=True, alibi=True, causal=True, lengths=True), backward=True)
+    inputs = complete(Schedule(s._plain), {}, 0)
+    slopes, queries = (inputs[s[name].uid] for name in ("alibi_slopes", "seq_len_q"))
+    assert slopes.min() > 0 < slopes.std() and (queries == 24).all()
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("case", [x for x in ALONE if not x.has_lengths and not x.dropout], ids=str)
 @pytest.mark.parametrize("backward", [False, True])
