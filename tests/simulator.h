@@ -137,3 +137,6 @@ template <typename Element> inline void multiply(float (&c)[4], const unsigned (
         for (int k = 0; k < 16; k++) c[i] += left[g + i / 2 * 8][k] * right[k][2 * t + i % 2];
     __shfl_xor_sync(~0u, 0, 0);
 }
+
+template <typename T> inline T streamed(const T* at) { return *at; }
+inline void prefetch(const void*) {}

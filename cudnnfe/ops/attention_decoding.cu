@@ -2,7 +2,7 @@
 //   ELEMENT, PTX_TYPE    the type of the matrices, and its name in PTX
 //   KEY_WIDTH, VALUE_WIDTH
 //   ROWS                 the heads of q that a block takes, 8 or 16. They share one head of k.
-//   WARPS                in a block
+//   WARPS, BLOCKS        in a block, and on a multiprocessor
 //   PAGED, BIASED        whether there is a page table, and a bias
 //
 // A block takes one split of the keys, and each of its warps 16 keys at a time. Rows go from memory
@@ -37,10 +37,16 @@ template <typename> inline void multiply(float (&c)[4], const unsigned (&a)[4], 
                  : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
+// Load what will not be needed again, so that it is the first to leave the caches.
+inline Piece streamed(const Piece* at) {
+    uint4 x = __ldcs((const uint4*)at);
+    return {x.x, x.y, x.z, x.w};
+}
+inline void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" : : "l"(at)); }
 #endif
 
 inline int within(int x, int most) { return max(0, min(x, most)); }
-inline Piece piece(const Bits* at, bool is_there) { return is_there ? *(const Piece*)at : Piece{}; }
+inline Piece piece(const Bits* at, bool is_there) { return is_there ? streamed((const Piece*)at) : Piece{}; }
 
 // Put element i of two pieces into one word.
 inline unsigned paired(const Piece& low, const Piece& high, int i) {
@@ -66,7 +72,7 @@ struct Column {
 };
 
 // With one split it writes o and the statistics, and with more the parts that `merge` takes.
-extern "C" __global__ void __launch_bounds__(32 * WARPS)
+extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
     decode(Bits* o, float* stats, const float* sinks, float* parts, const Bits* q, const Bits* k, const Bits* v,
            const Bits* bias, const int* table, const int* lengths_q, const int* lengths_kv, float scale, float cap,
            const Shape s) {
@@ -127,10 +133,20 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS)
         }
     };
 
-    // The next rows are asked for as soon as their registers are free.
+    auto prefetch_rows = [&](int at) {
+        const int key = at + threadIdx.x % 16;
+        const bool is_key = threadIdx.x % 32 < 16;
+        const Bits* row = is_key ? row_of(k, s.k, key) : row_of(v, s.v, key);
+#pragma unroll
+        for (int c = 0; c < max(KEY_WIDTH, VALUE_WIDTH); c += 64)
+            if (key < end && c < (is_key ? KEY_WIDTH : VALUE_WIDTH)) prefetch(row + c);
+    };
+
+    // The next rows are brought to the L2 cache at once, and into registers as soon as those are free.
     float top[2] = {LOWEST, LOWEST}, total[2] = {}, sums[SPANS][8][2 * HALVES] = {};
     load_keys(start + 16 * warp), load_values(start + 16 * warp);
     for (int at = start + 16 * warp; at < end; at += 16 * WARPS) {
+        prefetch_rows(at + 16 * WARPS);
         float products[2][4] = {};
 #pragma unroll
         for (int i = 0; i < 4 * CHUNKS; i += 2) {

@@ -14,7 +14,10 @@ from .steps import Steps
 
 _PTX_TYPES = {HALF: '"f16"', BFLOAT16: '"bf16"'}
 _MMA_SINCE = 80  # a compute capability
-_WARPS, _KEYS_OF_A_WARP, _BLOCKS_OF_A_UNIT, _MOST_SPLITS = 4, 16, 2, 128
+_WARPS, _KEYS_OF_A_WARP, _FEW_SPLITS, _MOST_SPLITS = 4, 16, 12, 128
+# What it takes an H200 to start and end a wave of blocks, to merge the splits, and to read a key in
+# a wave that is almost empty. The unit is a key in a full wave.
+_START, _MERGE, _LEAST_WAVE = 60, 80, 0.35
 Arrays = Mapping[str, Array]
 
 
@@ -26,10 +29,18 @@ def serves(steps: Steps, given: Arrays, how: Settings) -> bool:
     return max(q.shape[3], v.shape[3]) <= WIDEST and steps.capability >= _MMA_SINCE
 
 
-def _splits(blocks: int, keys: int, units: int) -> int:
-    """Split the keys until the blocks fill the GPU, while each warp has some."""
-    most = min(keys // (_WARPS * _KEYS_OF_A_WARP), _MOST_SPLITS)
-    return max(min(units * _BLOCKS_OF_A_UNIT // blocks, most), 1)
+def _splits(blocks: int, keys: int, at_once: int) -> int:
+    """Choose the fastest number of splits, if the GPU holds so many blocks at once."""
+
+    def time(splits: int) -> float:
+        full, rest = divmod(blocks * splits, at_once)
+        last = rest and _LEAST_WAVE + (1 - _LEAST_WAVE) * rest / at_once
+        return (full + last) * keys / splits + (full + bool(rest)) * _START + (splits > 1) * _MERGE
+
+    most = min(
+        keys // (_WARPS * _KEYS_OF_A_WARP), max(at_once // blocks, _FEW_SPLITS), _MOST_SPLITS
+    )
+    return min(range(1, max(most, 1) + 1), key=time)
 
 
 def _broadcast_steps(bias: Array | None) -> list[int]:
@@ -49,14 +60,17 @@ def queue(steps: Steps, given: Arrays, made: Arrays, how: Settings) -> None:
     )
     (batch, heads, _, width), (pool, groups, page, value_width) = q.shape, v.shape
     group, pages = heads // groups, table.shape[1] if table else 1
-    rows = 16 if group > 8 and max(width, value_width) <= WIDEST // 2 else 8  # as registers allow
+    # Registers limit the heads of a block, and the blocks of a multiprocessor.
+    widest = max(width, value_width)
+    rows = 16 if group > 8 and widest <= WIDEST // 2 else 8
+    resident = 2 if widest > 64 else 4 if rows == 8 else 3
     macros = {"ELEMENT": ELEMENT_TYPES[DATA_TYPES[q.dtype]], "PTX_TYPE": _PTX_TYPES[q.dtype]}
     sizes = {"KEY_WIDTH": width, "VALUE_WIDTH": value_width, "ROWS": rows, "WARPS": _WARPS}
-    flags = {"PAGED": int(bool(table)), "BIASED": int(bool(bias))}
-    source = Source("ops/attention_decoding.cu", (*macros.items(), *sizes.items(), *flags.items()))
+    sizes |= {"BLOCKS": resident, "PAGED": int(bool(table)), "BIASED": int(bool(bias))}
+    source = Source("ops/attention_decoding.cu", (*macros.items(), *sizes.items()))
 
     keys, blocks = pages * page, batch * groups * -(-group // rows)
-    splits = _splits(blocks, min(keys, how.window or keys), steps.units)
+    splits = _splits(blocks, min(keys, how.window or keys), steps.units * resident)
     parts = steps.scratch((batch, heads, splits, value_width + 2), FLOAT) if splits > 1 else None
     shape = [groups, group, splits, keys, int(how.causal == TOP_LEFT), how.window or 0]
     shape += [page.bit_length() - 1, pages, pool, int(q.dtype == BFLOAT16)]

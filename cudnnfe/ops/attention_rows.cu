@@ -1,4 +1,4 @@
-// The rows that cuDNN's attention gets wrong. A warp takes one query, and mostly has nothing to do.
+// The rows that cuDNN's attention gets wrong. A warp takes one query at a time, and mostly has nothing to do.
 //   ELEMENT  the type of the matrices
 
 #include "compiler/kernels/elements.cuh"
@@ -19,13 +19,12 @@ struct Shape {
     Steps q, k, v, o, bias;
 };
 
-// This warp's query, and the keys from `first` to before `end` that it sees.
+// A query, and the keys from `first` to before `end` that it sees.
 struct Query {
     Size number, entry, head, row, first = 0, end = 0;
     int lane = threadIdx.x % 32;
 
-    Query(const Shape& s, const int* lengths_q, const int* lengths_kv) {
-        number = (blockIdx.x * 1ll * blockDim.x + threadIdx.x) / 32;
+    Query(Size number, const Shape& s, const int* lengths_q, const int* lengths_kv) : number(number) {
         row = number % s.queries, head = number / s.queries % s.heads, entry = number / s.queries / s.heads;
         if (entry >= s.entries) return;
         Size queries = lengths_q ? lengths_q[entry] : s.queries, keys = lengths_kv ? lengths_kv[entry] : s.keys;
@@ -38,6 +37,8 @@ struct Query {
         return (offsets ? offsets[entry] : entry * steps.entry) + head * steps.head + row * steps.row;
     }
 };
+
+inline Size warp_number() { return (blockIdx.x * 1ll * blockDim.x + threadIdx.x) / 32; }
 
 inline float warp_sum(float x) {
     for (int distance = 16; distance; distance /= 2) x += __shfl_xor_sync(~0u, x, distance);
@@ -58,7 +59,7 @@ extern "C" __global__ void mend(Bits* o, float* stats, const Bits* q, const Bits
                                 const Size* q_offsets, const Size* o_offsets, const float* factors,
                                 const unsigned long long* seed, const float* sinks, const float* slopes,
                                 float scale, float cap, float dropout, const Shape s) {
-    Query query(s, lengths_q, lengths_kv);
+    Query query(warp_number(), s, lengths_q, lengths_kv);
     if (query.entry >= s.entries || query.row >= lengths_q[query.entry]) return;
     o += query.at(s.o, o_offsets), q += query.at(s.q, q_offsets);
     float spoilt = 0;
@@ -97,9 +98,7 @@ extern "C" __global__ void mend(Bits* o, float* stats, const Bits* q, const Bits
 
 // Where a huge bias swallows the scores of n keys, each has the weight 1 / n. But the row's statistic
 // has swallowed log n too, so the backward takes each weight for 1. Dividing do by n makes up for it.
-extern "C" __global__ void share_out(Bits* d_o, float* stats, const Bits* bias, const int* lengths_q,
-                                     const int* lengths_kv, const Shape s) {
-    Query query(s, lengths_q, lengths_kv);
+inline void share_out_row(const Query& query, Bits* d_o, float* stats, const Bits* bias, const Shape& s) {
     if (query.first >= query.end || fabsf(stats[query.number]) < 0x1p39f) return;
     bias += query.at(s.bias), d_o += query.at(s.o);
     float top = LOWEST, count = 0;
@@ -110,4 +109,14 @@ extern "C" __global__ void share_out(Bits* d_o, float* stats, const Bits* bias, 
     if (!count || fabsf(top) < 0x1p39f) return;
     if (!query.lane) stats[query.number] = top;
     for (Size i = query.lane; i < s.value_width; i += 32) d_o[i] = write(read(d_o[i]) / count);
+}
+
+// A warp looks at so many `rows`, up to 32.
+extern "C" __global__ void share_out(Bits* d_o, float* stats, const Bits* bias, const int* lengths_q,
+                                     const int* lengths_kv, Size rows, const Shape s) {
+    Size first = warp_number() * rows, end = min(first + rows, s.entries * s.heads * s.queries);
+    Size own = first + threadIdx.x % 32;
+    if (!warp_sum(own < end && !(fabsf(stats[own]) < 0x1p39f))) return;
+    for (Size number = first; number < end; number++)
+        share_out_row(Query(number, s, lengths_q, lengths_kv), d_o, stats, bias, s);
 }

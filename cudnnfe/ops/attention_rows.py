@@ -11,12 +11,17 @@ from ..model.attention.options import BOTTOM_RIGHT, Settings
 from .arrays import DATA_TYPES, Array
 from .steps import Steps
 
-_THREADS, _WARP = 256, 32
+_THREADS, _WARP, _ROWS_OF_A_WARP = 256, 32, 8
 _LENGTHS = "seq_len_q", "seq_len_kv"
 
 
 def _launch(
-    steps: Steps, name: str, tensors: Mapping[str, Array], how: Settings, *first: object
+    steps: Steps,
+    name: str,
+    tensors: Mapping[str, Array],
+    how: Settings,
+    *first: object,
+    rows: int = 1,
 ) -> None:
     q, k, v = (tensors[each] for each in "qkv")
     pages = table.shape[2] if (table := tensors.get("page_table")) else 1
@@ -26,7 +31,7 @@ def _launch(
     for x in (q, k, v, tensors.get("do", tensors["o"]), tensors.get("bias", q)):
         shape += [step * (size > 1) for size, step in zip(x.shape[:3], x.strides, strict=False)]
     macros = (("ELEMENT", ELEMENT_TYPES[DATA_TYPES[q.dtype]]),)
-    blocks = -(-prod(q.shape[:3]) * _WARP // _THREADS)
+    blocks = -(-prod(q.shape[:3]) * _WARP // (_THREADS * rows))
     steps.launch(Source("ops/attention_rows.cu", macros), name, blocks, _THREADS, *first, shape)
 
 
@@ -41,4 +46,5 @@ def mend(steps: Steps, tensors: Mapping[str, Array], how: Settings) -> None:
 
 def share_out(steps: Steps, tensors: Mapping[str, Array], how: Settings) -> None:
     """Queue, before a backward, what corrects do and stats in rows that a huge bias masks."""
-    _launch(steps, "share_out", tensors, how, *map(tensors.get, ("do", "stats", "bias", *_LENGTHS)))
+    arrays = map(tensors.get, ("do", "stats", "bias", *_LENGTHS))
+    _launch(steps, "share_out", tensors, how, *arrays, _ROWS_OF_A_WARP, rows=_ROWS_OF_A_WARP)

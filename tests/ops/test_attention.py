@@ -661,6 +661,13 @@ def test_decoding_takes_any_heads_widths_and_length(case, dtype, device):
     np.testing.assert_allclose(found, exact, 0, 2 * torch.finfo(dtype).eps * abs(exact).max())
 
 
+@pytest.mark.parametrize(("batch", "keys", "splits"), [(1, 50, 1), (1, 3000, 6), (3, 3000, 2)])
+def test_decoding_splits_keys_until_the_gpu_is_full(batch, keys, splits, simulated):
+    q, k = normal("cpu", batch, 2, 1, 128), normal("cpu", batch, 1, keys, 128)
+    assert_as_reference(fe.ops.attention(q, k, -k), q, k, -k)
+    assert simulated.queued[-1].steps[0].blocks == batch * splits  # of the 6 that it holds
+
+
 @pytest.mark.gpu
 def test_a_cuda_graph_captures_a_plan_that_is_fitted_meanwhile(cuda_torch):
     fe.ops.attention(*[tokens_first("cuda", 2, 300)] * 3)

@@ -62,7 +62,7 @@ def as_fused(nodes: list[Node]) -> list[Node]:
 
 
 def usual_numbers(nodes: list[Node]) -> dict[int, Array]:
-    """Choose test values, to be repeated, for the inputs about which those engines assume things."""
+    """Choose test values, to be repeated, where those engines make assumptions about an input."""
     if not (roles := roles_in(graph := Graph(tuple(nodes)))):
         return {}
     numbers: dict[int, Array] = {}
