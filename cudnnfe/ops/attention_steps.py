@@ -220,9 +220,6 @@ class Call(Plan):
     def _move(self, name: str, source: Array | None, target: Array) -> None:
         side = self._side_of(name)
         lengths = self.values.get("seq_len_q" if side is self.queries else "seq_len_kv")
-        if source and not lengths and name != "stats":  # then the shapes agree, and this is faster
-            self.steps.copy(source, target, aligned=True)
-            return
         unit = 1 if name == "stats" else ALIGNMENT // ITEM_SIZES[target.dtype]
         numbers = [target.shape[4] // unit, *target.shape[3::-1]]
         count = prod(numbers)

@@ -532,7 +532,6 @@ def test_cupy_has_the_forward_the_backward_and_dropout():
         Case(sinks=True, page=8),
         Case(sinks=True, queries=1, bias="bhqk"),
         Case(sinks=True, alibi=True, window=9, soft_cap=2.0, seed=1),
-        Case(sinks=True, dropout=0.25),
         Case(alibi=True, causal=True, page=8),
         Case(alibi=True, causal=True, bias="hqk", lengths=True),
     ],
@@ -550,6 +549,8 @@ def test_sinks_of_16_bits_have_a_gradient_and_slopes_have_none(device):
     torch.testing.assert_close(by_head.grad, found[4].half(), rtol=0.01, atol=0.01)
     with pytest.raises(fe.NotSupportedError, match="no gradient for alibi_slopes"):
         fe.ops.attention(x, x, x, causal=True, alibi_slopes=by_head).backward(x)
+    with pytest.raises(fe.NotSupportedError, match="dropout with sinks"):
+        fe.ops.attention(x, x, x, dropout=0.5, sinks=by_head).backward(x)
 
 
 @pytest.mark.parametrize("asked_by", ["option", "PyTorch"])

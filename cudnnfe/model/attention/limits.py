@@ -19,7 +19,7 @@ from ..node import Graph
 from ..numeric import FP8
 from ..tensor import Tensor
 from .options import BOTTOM_RIGHT, TOP_LEFT, Problem
-from .pattern import Roles, behind, roles_in
+from .pattern import Roles, behind, roles_in, terms_of_sinks
 
 _SINCE, _SINKS_SINCE = 90000, 91300
 _BACKWARD_SINCE = 90600  # before it, a run must be given zeros to sum dq in
@@ -36,6 +36,7 @@ RAGGED_SINCE = 91801  # before it, Ampere has no engine for ragged tensors
 _WITHOUT_DROPOUT = range(91101, 91400)
 _BAD_WINDOW_IN, _BAD_WINDOW_ABOVE = 91400, 1024  # a version, and a number of keys
 _AMPERE, _HOPPER, _BLACKWELL = 8, 9, 10  # major compute capabilities
+_DROPPED_SINKS = "dropout with sinks, whose gradient it multiplies by the share that is kept"
 _GIVE_LENGTHS = "give seq_len_q and seq_len_kv, even if every entry is full"
 
 
@@ -131,6 +132,8 @@ def _backward(p: Problem, given: tuple[Tensor, ...], dbias: bool, version: int) 
         yield f"bias_gradient for {p.bias}: give the bias every query and every key"
     if dbias and p.how.soft_cap:
         yield "bias_gradient with soft_cap, which it gets wrong: do without one of the two"
+    if p.sinks and p.how.dropout:
+        yield _DROPPED_SINKS
     is_ragged = any(x.offsets for x in (p.q, p.k, p.v, do, o))
     if p.sinks and is_ragged and version < _RAGGED_SINKS_SINCE:
         yield "sinks with offsets, before cuDNN 9.30: pad the sequences"
@@ -181,6 +184,7 @@ class Outline(NamedTuple):
     operation: Attention | None = None  # the SDPA operation
     has_bias_gradient: bool = False
     has_atomics: bool = False  # for dq, whose sums are then stored and read again
+    has_sinks_gradient: bool = False  # as ordinary operations
 
 
 def _outline_of_operation(node: Attention) -> Outline:
@@ -222,6 +226,7 @@ def _outline_of_many(graph: Graph, roles: Roles) -> Outline:
         next(iter(stats), None),
         has_bias_gradient=any(t in written and t.dims[3] > 1 for t in reduced),
         has_atomics=sums_dq(graph),
+        has_sinks_gradient=any(terms_of_sinks(graph, roles)),
     )
 
 
@@ -287,6 +292,8 @@ def gpu_limits(graph: Graph, a: Outline, version: int, capability: int) -> Itera
         yield f"widths of {a.widths[0]} and {a.widths[1]}: keep them to {_NARROW}"
     if (a.dropout * 16) % 1 and major != _HOPPER:
         yield f"a dropout of {a.dropout:.6g}, which it may round: use a multiple of 1/16"
+    if a.dropout and a.has_sinks_gradient:
+        yield _DROPPED_SINKS
     if is_ragged and major < _HOPPER and version < RAGGED_SINCE:
         yield "packed sequences: use cuDNN 9.18.1 or later"
     if is_ragged and a.has_bias_gradient and major == _BLACKWELL:

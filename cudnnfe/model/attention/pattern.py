@@ -155,6 +155,16 @@ class Roles:
         return any(t.dims[a] > 1 and t.strides[a] != 1 for t, a in self.matrices.items())
 
 
+def terms_of_sinks(graph: Graph, roles: Roles) -> Iterator[Node]:
+    """Find the MULs of exp(sinks - stats) whose sum an engine negates, as the sinks' gradient."""
+    stats = roles.shift.b.uid if roles.is_backward and roles.shift else None
+    subs = (x for x in with_mode(graph.nodes, "SUB") if x.b.uid == stats and x is not roles.shift)
+    for exp in (x for sub in subs for x in with_mode(graph.readers[sub.y.uid], "EXP")):
+        for terms in with_mode(graph.readers[exp.y.uid], "MUL"):
+            if any(isinstance(each, Reduction) for each in graph.readers[terms.y.uid]):
+                yield terms
+
+
 def _is_flash(graph: Graph, wiring: Wiring) -> bool:
     matmuls = graph.every(Matmul)
     fits = all(node.c.rank == 4 for node in matmuls)

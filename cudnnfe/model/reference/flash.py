@@ -4,12 +4,11 @@ Taken one by one, the operations give NaN for a row with every key masked, and t
 zeros. They also round to q's type in places where the graph does not.
 """
 
-from collections.abc import Iterator
 from math import sqrt
 
 from ..abi import enums as c
 from ..abi.dtypes import is_whole
-from ..attention.pattern import Roles, roles_in
+from ..attention.pattern import roles_in, terms_of_sinks
 from ..kinds.matmul import Matmul
 from ..kinds.pointwise import Pointwise
 from ..kinds.reduction import Reduction
@@ -39,16 +38,6 @@ class _OfSinks(Pointwise):
         return {"y": -super().compute(values)["y"]}
 
 
-def _terms_of_sinks(graph: Graph, roles: Roles) -> Iterator[Node]:
-    """Find exp(sinks - stats) times a number for each row, if that is summed as it is."""
-    stats = roles.shift.b.uid if roles.is_backward and roles.shift else None
-    subs = (x for x in with_mode(graph.nodes, "SUB") if x.b.uid == stats and x is not roles.shift)
-    for exp in (x for sub in subs for x in with_mode(graph.readers[sub.y.uid], "EXP")):
-        for terms in with_mode(graph.readers[exp.y.uid], "MUL"):
-            if any(isinstance(each, Reduction) for each in graph.readers[terms.y.uid]):
-                yield terms
-
-
 def as_fused(nodes: list[Node]) -> list[Node]:
     """Return operations, in running order, that treat masked rows and sinks as those engines do."""
     if not (roles := roles_in(graph := Graph(tuple(nodes)))):
@@ -57,7 +46,7 @@ def as_fused(nodes: list[Node]) -> list[Node]:
         roles.shift: _OfScores,
         roles.division: _OfScores,
     }
-    changed |= dict.fromkeys(_terms_of_sinks(graph, roles), _OfSinks)
+    changed |= dict.fromkeys(terms_of_sinks(graph, roles), _OfSinks)
     return [changed[node](**node.ports) if node in changed else node for node in nodes]
 
 
@@ -79,7 +68,7 @@ def usual_numbers(nodes: list[Node]) -> dict[int, Array]:
             numbers[node.b.uid] = _SLOPES
     # Beside a sink, a row past its length has statistics and a gradient, which the engines skip.
     has_sinks = with_mode(roles.on_scores, "MAX") or any(x.sink for x in graph.every(Softmax))
-    if (has_sinks or any(_terms_of_sinks(graph, roles))) and roles.first[0].gemm_m_override:
+    if (has_sinks or any(terms_of_sinks(graph, roles))) and roles.first[0].gemm_m_override:
         numbers[roles.first[0].gemm_m_override.uid] = roles.scores.dims[2]
     return numbers
 

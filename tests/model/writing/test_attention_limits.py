@@ -4,6 +4,7 @@ import pytest
 
 import cudnnfe as fe
 from benchmarks.attention_cases import END, Case
+from cudnnfe.model.attention import limits
 from cudnnfe.model.layout import packed_strides
 from cudnnfe.ops import variants
 from cudnnfe.ops.device import Device
@@ -120,6 +121,17 @@ def test_the_backward_of_packed_sequences_has_limits_for_a_sink(packed):
     assert ("a sink with packed" in refusal(s, 92500, 90)) == packed
     assert ("a sink's gradient" in refusal(s, 92900, 90)) == packed
     assert not refusal(s, 93000, 90)
+
+
+@pytest.mark.parametrize("version", [91900, 92900])
+def test_no_gpu_is_trusted_with_the_gradient_of_sinks_under_dropout(version, monkeypatch):
+    """On an H200 with 9.19, rates of 0.25 and 0.5 gave 0.75 and 0.5 of it."""
+    with pytest.raises(fe.NotSupportedError, match="dropout with sinks"):
+        written(Case(sinks=True, dropout=0.25), backward=True)
+    monkeypatch.setattr(limits, "check_backward", lambda *_: None)  # as for fe.graph
+    cases = Case(sinks=True, dropout=0.25), Case(sinks=True), Case(dropout=0.25)
+    said = [refusal(written(each, backward=True), version, 90) for each in cases]
+    assert "dropout with sinks" in said[0] and said[1:] == ["", ""]
 
 
 @pytest.mark.parametrize("queries", [1, 2])
