@@ -110,7 +110,9 @@ class Plan:
         self.is_short = self.is_shared or any(x.most < x.planned for x in (self.queries, self.keys))
         # Queries that are past every key need lengths too.
         overhang = queries > keys and (how.window or how.causal == BOTTOM_RIGHT)
-        spills = self.backward and limits.reads_past_keys(queries, keys, bool(how.causal), version)
+        capped = bool(how.soft_cap) and "bias" in given
+        spills = limits.reads_past_keys(queries, keys, bool(how.causal), version, capped)
+        spills = spills and self.backward
         self.masked = self.is_short or may_vary or overhang or spills
 
     def _choose_layout(self) -> None:

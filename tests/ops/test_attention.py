@@ -221,6 +221,17 @@ def test_a_row_that_a_huge_bias_masks_is_as_pytorchs_in_float32(mask, device, pl
         np.testing.assert_allclose(x, expected[name], 0.03, 0.03, err_msg=name)
 
 
+@pytest.mark.parametrize("soft_cap", [None, 2.0])
+@pytest.mark.parametrize("keys", [40, 300])
+def test_low_rows_have_gradients_in_a_part_of_a_tile(keys, soft_cap, device, plans):
+    q, k, v = (normal(device, 1, 2, n, 64) for n in (19, keys, keys))
+    bias = normal(device, 1, 2, 19, keys)
+    bias[:, :, ::3] -= 200
+    options = {"bias": bias, "soft_cap": soft_cap}
+    found = fe.ops.attention_backward(q, q, k, v, **options)
+    assert_as_reference(found, q, q, k, v, function=reference.attention_backward, **options)
+
+
 @pytest.mark.parametrize("how", ["", "bias", "pages", "pages and a bias", "FP8 pages"])
 @pytest.mark.parametrize("queries", [1, 128])
 def test_nan_beyond_the_lengths_reaches_no_result(how, queries, device, plans):

@@ -18,6 +18,7 @@ from tests.faulty import example_of_fault
 from tests.tooling.readers.test_log import SHARED
 
 BFLOAT16, PREFIX = fe.CUDNN_DATA_BFLOAT16, "fused_attention_backward_with_"
+FULL_BIAS = [2, 2, 128, 160], None
 LOW_SCORES = """
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -38,6 +39,11 @@ assert q.grad.isnan().any()
         (128, 128, {}, []),
         (128, 192, {}, ["half_a_tile"]),
         (128, 160, {}, []),
+        (128, 160, {"bias": FULL_BIAS}, []),
+        (128, 160, {"soft_cap": 2.0}, []),
+        (128, 160, {"bias": FULL_BIAS, "soft_cap": 2.0}, ["a_bias_after_a_cap"]),
+        (128, 160, {"bias": FULL_BIAS, "soft_cap": 2.0, "lengths": True}, []),
+        (128, 160, {"bias": FULL_BIAS, "soft_cap": 2.0, "causal": True}, []),
         (128, 192, {"lengths": True}, []),
         (192, 192, {"causal": True}, []),
         (256, 192, {"causal": True}, []),

@@ -108,14 +108,18 @@ def _forward(p: Problem, version: int) -> Iterator[str]:
         yield "FP8 with one query: add a second, and leave it out of seq_len_q"
 
 
-def reads_past_keys(queries: int, keys: int, is_causal: bool, version: int) -> bool:
+def reads_past_keys(
+    queries: int, keys: int, is_causal: bool, version: int, caps_before_bias: bool
+) -> bool:
     """Tell whether the backward needs lengths, even if every entry is full.
 
     Its kernel fills the last tile with zeros, and exp(0 - stats) overflows if all scores are low.
+    Later versions mask most such tiles, but not against a bias that follows a soft cap.
     """
     if version < _ANY_KEYS_SINCE:
         return keys % TILE != 0
-    return keys % TILE == TILE // 2 and not (is_causal and queries <= keys)
+    spills = keys % TILE != 0 if caps_before_bias else keys % TILE == TILE // 2
+    return spills and not (is_causal and queries <= keys)
 
 
 def _backward(p: Problem, given: tuple[Tensor, ...], dbias: bool, version: int) -> Iterator[str]:
@@ -137,7 +141,8 @@ def _backward(p: Problem, given: tuple[Tensor, ...], dbias: bool, version: int) 
     is_ragged = any(x.offsets for x in (p.q, p.k, p.v, do, o))
     if p.sinks and is_ragged and version < _RAGGED_SINKS_SINCE:
         yield "sinks with offsets, before cuDNN 9.30: pad the sequences"
-    spills = reads_past_keys(p.q.dims[2], p.keys, p.is_causal, version)
+    capped = bool(p.how.soft_cap and p.bias)
+    spills = reads_past_keys(p.q.dims[2], p.keys, p.is_causal, version, capped)
     if not p.seq_len_q and (spills or p.q.dims[2] == 1):
         what = f"{p.keys} keys" if spills else "one query"
         yield f"{what}, for which scores below -88 give NaN: {_GIVE_LENGTHS}"

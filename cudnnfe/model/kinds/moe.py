@@ -31,6 +31,12 @@ class Experts(Product):
     ROWS: str
     first_token_offset = _OFFSETS
 
+    @property
+    def compute_type(self) -> c.cudnnDataType_t:
+        """Its `math_prec`. With HALF, the sums are less exact than floats."""
+        own: c.cudnnDataType_t | None = self.ports.get("math_prec")
+        return super().compute_type if own is None else own
+
     def result_order(self, port: str, dims: Dims) -> Dims:
         """Make rows dense in tokens, and columns in weights."""
         return (0, 2, 1) if port == self.WEIGHTS else (0, 1, 2)

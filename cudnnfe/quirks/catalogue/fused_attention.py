@@ -291,15 +291,32 @@ def _lacks_lengths(roles: Roles) -> bool:
     return roles.is_backward and not any(node.gemm_m_override for node in roles.first)
 
 
+def _keys_in_an_open_tile(graph: Suspect[Matmul], roles: Roles) -> int:
+    """Count the keys of a backward's last tile, if it is not full and no mask hides the rest."""
+    bands = [x for x in graph.every(BandMask) if x.comparison_mode is c.CUDNN_POINTWISE_CMP_GE]
+    is_causal = bool(bands or with_mode(roles.on_scores, "CMP_GE"))
+    return roles.scores.dims[3] % TILE if _lacks_lengths(roles) and not is_causal else 0
+
+
 @_flash_fault(6, shown_by=_low_scores)
 def fused_attention_backward_with_half_a_tile(graph: Suspect[Matmul], roles: Roles) -> bool:
     """With 64 keys past a multiple of 128, a row whose scores are all below -88 makes dq NaN.
 
     Give sequence lengths, even if every entry is full, or pad the keys to a multiple of 128.
     """
-    bands = [x for x in graph.every(BandMask) if x.comparison_mode is c.CUDNN_POINTWISE_CMP_GE]
-    is_causal = bool(bands or with_mode(roles.on_scores, "CMP_GE"))
-    return _lacks_lengths(roles) and roles.scores.dims[3] % TILE == TILE // 2 and not is_causal
+    return _keys_in_an_open_tile(graph, roles) == TILE // 2
+
+
+@_flash_fault(elusive=True)
+def fused_attention_backward_with_a_bias_after_a_cap(graph: Suspect[Matmul], roles: Roles) -> bool:
+    """After a soft cap, a bias that is below -88 in a whole row makes dq NaN, in a part of a tile.
+
+    Give sequence lengths, even if every entry is full, or pad the keys to a multiple of 128.
+    """
+    sums = with_mode(roles.on_scores, "ADD")
+    biased = (node for node in sums if any(t in graph.stored for t in node.reads.values()))
+    is_capped = any(with_mode(behind(graph, node.y), "TANH_FWD") for node in biased)
+    return is_capped and _keys_in_an_open_tile(graph, roles) > 0
 
 
 @_flash_fault(shown_by=_low_scores)

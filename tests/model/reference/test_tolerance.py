@@ -4,6 +4,7 @@ import pytest
 import cudnnfe as fe
 from cudnnfe.compiler.checking.verification import compare
 from cudnnfe.model.conversion import as_graph
+from cudnnfe.model.node import Graph
 from cudnnfe.model.reference.evaluation import Schedule, computed
 from cudnnfe.model.reference.inputs import complete
 from cudnnfe.model.reference.tolerance import Estimate, _through_pointwise, estimate
@@ -220,6 +221,20 @@ def test_a_long_sum_may_be_cut_short_at_each_step():
         fraction, exponent = np.frexp(total + block)
         total = np.ldexp(np.trunc(fraction * 2**24), exponent - 24)
     assert np.median(expected.distance(total[None, :, None]) / expected.margin) < 0.5
+
+
+@pytest.mark.parametrize("compute", [HALF, FLOAT])
+def test_experts_may_sum_in_half_only_if_they_are_asked_to(compute):
+    s, random = fe.Sketch(), np.random.default_rng(0)
+    a, b = s.input("a", [1, 64, 512], HALF), s.input("b", [1, 512, 64], HALF)
+    offsets = s.input("offsets", [1, 1, 1], fe.CUDNN_DATA_INT32)
+    y = s.output("y", s.moe_matmul(a, b, offsets))
+    graph = Graph(tuple(node.replace(math_prec=compute) for node in s._plain.nodes))
+    x, w = (random.standard_normal(t.dims).astype("f2").astype(float) for t in (a, b))
+    expected = estimate(Schedule(graph), {"a": x, "b": w, "offsets": np.zeros([1, 1, 1])})[y.uid]
+    blocks = [(x[..., k : k + 128] @ w[:, k : k + 128]).astype("f2") for k in range(0, 512, 128)]
+    assert (expected.distance(sum(blocks)) <= expected.margin).all() == (compute is HALF)
+    assert (expected.distance(x[..., 1:] @ w[:, 1:]) > expected.margin).any()
 
 
 def test_a_subnormal_float_may_be_taken_for_zero():
