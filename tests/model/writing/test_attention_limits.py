@@ -170,6 +170,15 @@ def test_a_sketch_refuses_what_no_gpu_takes(case, more, refusing, taking, text):
             assert written(case, **more)["o"].dims == (*case.scores[:3], case.value_width)
 
 
+@pytest.mark.cudnn(">=9.15.1")
+def test_a_backward_with_a_bias_after_a_cap_wants_lengths_for_a_part_of_a_tile():
+    with pytest.raises(fe.NotSupportedError, match=r"40 keys.*give seq_len_q"):
+        written(Case(keys=40, soft_cap=2.0, bias="qk"), **BACKWARD)
+    for cure in {"lengths": True}, {"keys": 128}, {"soft_cap": None}:
+        case = Case(**{"keys": 40, "soft_cap": 2.0, "bias": "qk"} | cure)
+        assert written(case, **BACKWARD)["dq"].dims == (*case.scores[:3], case.width)
+
+
 @pytest.mark.cudnn(">=9.19")
 def test_planning_for_a_gpu_keeps_to_its_limits_unless_it_is_unchecked():
     s, b200 = written(Case(dropout=0.1)), fe.DeviceProperties.named("B200")
