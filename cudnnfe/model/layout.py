@@ -29,6 +29,21 @@ class Layout(NamedTuple):
         return (span(self.shape, self.strides) * ELEMENTS[self.data_type].bits + 7) // 8
 
 
+def ceiling(count: int, unit: int) -> int:
+    """Divide, and round up."""
+    return -(-count // unit)
+
+
+def rounded_up(count: int, unit: int) -> int:
+    """Round up to a multiple of a unit."""
+    return count + -count % unit
+
+
+def power_of_two(least: int) -> int:
+    """Round up to a power of two."""
+    return 1 << (least - 1).bit_length()
+
+
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:
     """Count the elements from an array's first to its last, gaps included."""
     if 0 in shape:

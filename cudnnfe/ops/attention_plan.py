@@ -13,6 +13,7 @@ from ..model.abi.errors import NotSupportedError
 from ..model.attention import limits
 from ..model.attention.limits import TILE
 from ..model.attention.options import BOTTOM_RIGHT, Settings
+from ..model.layout import power_of_two, rounded_up
 from ..runtime.native.library import get_backend_version
 from .arrays import ITEM_SIZES, Array
 from .device import MAX_PARTS
@@ -32,15 +33,6 @@ class Side(NamedTuple):
     totals: Array | None  # for packed sequences
 
 
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
-
-
-def rounded_up(count: int, unit: int) -> int:
-    """Return the next multiple of a unit."""
-    return count + -count % unit
-
-
 @lru_cache(MAX_PARTS)
 def shared_batches(family: Hashable) -> set[int]:
     """Return the batch sizes of the shared plans that differ in nothing else, to add to."""
@@ -49,7 +41,7 @@ def shared_batches(family: Hashable) -> set[int]:
 
 def _shared_batch(family: Hashable, batch: int, in_parts: bool) -> int:
     """Choose the batch of a shared plan: the nearest one that there is, or else a new one."""
-    known, own = shared_batches(family), _power_of_two(batch)
+    known, own = shared_batches(family), power_of_two(batch)
     near = [own << n for n in range(_REACH + 1)]
     near += [own >> n for n in range(1, _REACH + 1) if in_parts]
     known.add(chosen := next((each for each in near if each in known), own))
@@ -102,7 +94,7 @@ class Plan:
         unit = TILE if may_vary or is_odd or self.is_fp8 else 1
 
         def planned(most: int, is_fitted: bool) -> int:
-            return rounded_up(most, unit) if is_fitted else max(_power_of_two(most), TILE)
+            return rounded_up(most, unit) if is_fitted else max(power_of_two(most), TILE)
 
         self.queries = self._side("q", queries, 1 if alone else planned(queries, self.is_fitted))
         self.keys = self._side("kv", keys, planned(keys, self.is_fitted and not self.paged))
@@ -151,6 +143,6 @@ class Plan:
             is_aligned = self.queries.planned > 1  # or a part's statistics might start anywhere
             each = _shared_batch(family, batch, in_parts=is_aligned and not is_summed)
         elif self.packed and can_round and not self.is_fitted:
-            each = _power_of_two(batch)
+            each = power_of_two(batch)
         self.entries = rounded_up(batch, each) * self.folds
         self.each = each * self.folds if each * self.folds <= most else (most + 1) // 2

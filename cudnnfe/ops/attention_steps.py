@@ -13,11 +13,11 @@ from typing import Any
 
 from ..compiler.kernels.sources import Source
 from ..model.attention.options import SCALES
-from ..model.layout import packed_strides
+from ..model.layout import packed_strides, rounded_up
 from . import attention_rows
 from .arrays import ALIGNMENT, BFLOAT16, FLOAT, ITEM_SIZES, Array, Shape, Spec
 from .attention_graphs import fused
-from .attention_plan import BY_HEAD, Plan, Side, rounded_up
+from .attention_plan import BY_HEAD, Plan, Side
 
 INT32, INT64 = "int32", "int64"
 FACTORS = ("descale_q", "descale_k", "descale_v", "scale_o")

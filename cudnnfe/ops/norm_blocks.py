@@ -3,8 +3,9 @@
 from math import gcd
 from typing import NamedTuple
 
+from ..model.layout import ceiling, power_of_two
 from .arrays import ALIGNMENT
-from .slices import MOST_THREADS, SECTOR, WARP, ceiling, power_of_two
+from .slices import MOST_THREADS, SECTOR, WARP
 
 _PART_THREADS, _STAGED_THREADS = 256, 128
 _NARROW = 256  # columns: below so many, any vector under 16 bytes gains by shared memory

@@ -6,12 +6,12 @@ cuDNN compiles a plan for each number of rows, and fuses nothing into a backward
 from math import prod
 from typing import Any
 
-from ..model.layout import packed_strides
+from ..model.layout import ceiling, packed_strides, power_of_two
 from . import norm_blocks, norm_graphs
 from .arrays import FLOAT, ITEM_SIZES, Array
 from .norm_blocks import Budget, Rows
 from .operation import Options
-from .slices import Axis, Slices, axes_of, ceiling, merged, power_of_two, slices_of
+from .slices import Axis, Slices, axes_of, merged, slices_of
 from .steps import C_TYPES, GraphKey, Steps, source_of
 
 _STRIDED = "x", "residual", "dy", "sum"  # as in norm.cu's Layout

@@ -19,16 +19,6 @@ class Axis(NamedTuple):
     strides: Shape
 
 
-def ceiling(count: int, unit: int) -> int:
-    """Divide, and round up."""
-    return -(-count // unit)
-
-
-def power_of_two(least: int) -> int:
-    """Round up to a power of two."""
-    return 1 << (least - 1).bit_length()
-
-
 def as_it_lies(name: str, array: Spec) -> Shape:
     """Give the strides at which the kernels take an array. Only what they must, is copied."""
     is_read_in_place = array.aligned and name not in ("weight", "bias", "statistics")

@@ -7,16 +7,16 @@ are all -inf, takes one type throughout, and is slower than PyTorch on most rows
 from collections.abc import Sequence
 from math import gcd
 
+from ..model.layout import ceiling, power_of_two
 from .arrays import ALIGNMENT, FLOAT, ITEM_SIZES, Array
-from .slices import MOST_THREADS, SECTOR, WARP, Slices, axes_of, ceiling, power_of_two, slices_of
+from .slices import MOST_THREADS, SECTOR, WARP, Slices, axes_of, slices_of
 from .steps import C_TYPES, Steps, source_of
 
 Arrays = Sequence[Array | None]  # x, None and y, or dy, y and dx
 
 _THREADS = 256  # of a block, unless a slice needs more; half as many where slices are runs
-_REGISTERS = (
-    16  # that a thread loads into before it computes, or twice as many if that saves threads
-)
+# A thread loads into so many before it computes, or twice as many if that saves threads.
+_REGISTERS = 16
 _ACROSS = 4  # the most slices to a thread
 _LONGEST = 1 << 30  # of a part, as the kernel counts its elements in an int
 # Two launches read the arrays twice, and the second takes as long to start as so many elements do.

@@ -10,7 +10,7 @@ import numpy as np
 from ...frontend.execution.parameters import Parameter
 from ...model.abi.dtypes import ELEMENTS
 from ...model.abi.naming import show_uid
-from ...model.layout import Dims, packed_strides
+from ...model.layout import Dims, ceiling, packed_strides, rounded_up
 from ...model.numeric import Array, ends_of
 from ...model.tensor import MAX_AXES, Tensor
 from ..kernels.sources import ELEMENT_TYPES, Source, element_type
@@ -71,7 +71,7 @@ class _View:
 
 
 def _threads(size: int) -> int:
-    return min(-(-size // (_ELEMENTS_PER_THREAD * _BLOCK)) * _BLOCK, _MOST_THREADS)
+    return min(ceiling(size, _ELEMENTS_PER_THREAD * _BLOCK) * _BLOCK, _MOST_THREADS)
 
 
 def _probe(name: str, size: int, *arguments: Argument) -> Kernel:
@@ -88,10 +88,6 @@ def _steps(launches: Sequence[Kernel | Fill]) -> Steps:
 def compile_probes(machine: Machine) -> None:
     """Have the kernels ready."""
     machine.compile(_steps([_probe("compare", 1)]))
-
-
-def _rounded_up(size: int) -> int:
-    return size + -size % _UNIT
 
 
 class Bench:
@@ -115,7 +111,7 @@ class Bench:
         self._machine, self._tensors, self._folded = machine, tensors, folded
         self._parameters = {each.uid: each for each in parameters if not each.by_value}
         starts, end = self._laid_out()
-        self._size = end + _rounded_up(workspace) + _GUARD
+        self._size = end + rounded_up(workspace, _UNIT) + _GUARD
         self._memory = machine.allocate(self._size)
         self.addresses = {uid: self._memory.address + start for uid, start in starts.items()}
         self.workspace, self._workspace_size = self._memory.address + end, workspace
@@ -133,7 +129,7 @@ class Bench:
             own = {uid: end + distance for uid, other, distance in followers if other == host.uid}
             starts |= (own := own | {host.uid: end})
             ends = (start + self._parameters[uid].layout.nbytes for uid, start in own.items())
-            end = _rounded_up(max(ends)) + _GUARD
+            end = rounded_up(max(ends), _UNIT) + _GUARD
         return starts, end
 
     def _uploaded(self, patterns: Mapping[int, Array]) -> dict[int, Kernel]:

@@ -11,7 +11,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from ...model.abi.dtypes import ELEMENTS
-from ...model.layout import Dims
+from ...model.layout import Dims, ceiling, power_of_two
 from ...model.tensor import Tensor
 from .fusion import Group
 from .memory import order_in, traffic
@@ -56,21 +56,13 @@ class Access(NamedTuple):
         )
 
 
-def _ceiling(count: int, unit: int) -> int:
-    return -(-count // unit)
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
-
-
 def splits_for(rows: int, length: int, across: bool, units: int) -> int:
     """Choose into how many parts to cut each row, for a GPU with so many multiprocessors."""
-    blocks = _ceiling(rows, _ACROSS * _LONGEST_VECTOR) if across else rows
+    blocks = ceiling(rows, _ACROSS * _LONGEST_VECTOR) if across else rows
     least = _LEAST_PART // (_ACROSS * _LONGEST_VECTOR if across else 1)
     if rows * length < _WORTH_SPLITTING or blocks >= 2 * units or length <= 4 * least:
         return 1
-    return min(_ceiling(_WAVES * units, blocks), length // least)
+    return min(ceiling(_WAVES * units, blocks), length // least)
 
 
 def _tiled(place: Term, outer: int, inner: int) -> Term:
@@ -114,11 +106,11 @@ class Threads:
         if leader.reducer:
             self._share_rows(max(held, 1), passes, units)
         else:
-            self.along, self.across = min(max(_power_of_two(self.steps), _WARP), _THREADS), 1
+            self.along, self.across = min(max(power_of_two(self.steps), _WARP), _THREADS), 1
             is_long = self.steps >= 8 * _MOST_THREADS * units
             self.depth = max(int(_IN_FLIGHT / max(held, 1)), 1) if is_long else 1
-            self.splits = _ceiling(self.steps, self.along * self.depth)
-        self.tiles = _ceiling(self.row.high + 1, self.across)
+            self.splits = ceiling(self.steps, self.along * self.depth)
+        self.tiles = ceiling(self.row.high + 1, self.across)
 
     def _flattened(self, place: Term) -> dict[Term, Term]:
         """Give each axis's variable from the number of a row and of an element, in memory order."""
@@ -164,7 +156,7 @@ class Threads:
 
     def _use(self, vector: int, shift: Term) -> None:
         self.vector, self.lane = vector, variable("lane", vector)
-        self.steps = self.length if self.is_across else _ceiling(self.length + shift.high, vector)
+        self.steps = self.length if self.is_across else ceiling(self.length + shift.high, vector)
         self.row = variable("row", self.rows // vector if self.is_across else self.rows)
         self.step = variable("step", self.steps)
         (self.shift,) = substituted([shift], {self._row: self.row})
@@ -193,20 +185,20 @@ class Threads:
         return plain and Access(load.detail, *load.args).is_vector(self.lane)
 
     def _share_rows(self, held: float, passes: int, units: int) -> None:
-        steps, rows = _ceiling(self.steps, self.splits), self.row.high + 1
+        steps, rows = ceiling(self.steps, self.splits), self.row.high + 1
         busy = rows * self.steps >= units * _MOST_THREADS  # else latency decides
         depth = max(int((_MOST_HELD if passes > 1 else _IN_FLIGHT) / held), 1)
-        least = min(_power_of_two(rows), _ACROSS if busy else 2) if self.is_across else 1
-        wanted = _power_of_two(_ceiling(steps, depth if busy else 1))
+        least = min(power_of_two(rows), _ACROSS if busy else 2) if self.is_across else 1
+        wanted = power_of_two(ceiling(steps, depth if busy else 1))
         self.along = min(wanted, (_THREADS if busy else _MOST_THREADS // 2) // least)
         if passes > 1:
             most = _MOST_THREADS // least
             self.along = min(wanted, most // 2)
             self.along *= 2 if steps > self.along * depth else 1
-            depth = depth if steps <= self.along * depth else _ceiling(depth, 2)
-        self.depth = min(depth, _ceiling(steps, self.along))
+            depth = depth if steps <= self.along * depth else ceiling(depth, 2)
+        self.depth = min(depth, ceiling(steps, self.along))
         if steps <= 2 * self.along * self.depth and passes == 1:
-            self.depth = _ceiling(steps, self.along)
-        self.batches = _ceiling(steps, self.along * self.depth)
-        filling = min(_THREADS // self.along, _power_of_two(rows))
+            self.depth = ceiling(steps, self.along)
+        self.batches = ceiling(steps, self.along * self.depth)
+        filling = min(_THREADS // self.along, power_of_two(rows))
         self.across = max(least, filling, _WARP // self.along, 1)

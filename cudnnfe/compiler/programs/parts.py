@@ -67,9 +67,7 @@ class Parts:
         self.faults: dict[str, tuple[str, ...]] = {}  # those that kept a graph from running
         self._times: dict[str, float] = {}
         self._waiting: dict[str, tuple[Graph, bool]] = {}  # each with whether to time it
-        self._made: dict[
-            str, bytes
-        ] = {}  # machine code, and the texts of the plans that were loaded
+        self._made: dict[str, bytes] = {}  # machine code, and the loaded plans' texts
         self._is_wary = is_checking() if options.check is None else options.check
 
     def time_of(self, graph: Graph, timed: bool) -> float | None:
@@ -112,9 +110,8 @@ class Parts:
         return None
 
     def _offered(self, key: str, graph: Graph) -> str | None:
-        if (key in self._saved and self._saved[key] is None) or not self._trusts(
-            graph, bool(self.handle)
-        ):
+        was_refused = key in self._saved and self._saved[key] is None
+        if was_refused or not self._trusts(graph, bool(self.handle)):
             return None
         answer = ask(graph, self.target, self.options.excluded, self.options.check)
         self.faults[key] = answer.faults
