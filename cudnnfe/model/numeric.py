@@ -21,11 +21,12 @@ __all__ = ["np"]
 Array: TypeAlias = Any  # a NumPy array
 Values: TypeAlias = dict[str, Array]  # the contents of an operation's tensors, by port
 FP8 = (c.CUDNN_DATA_FP8_E4M3, c.CUDNN_DATA_FP8_E5M2)
+CANNOT = "the NumPy reference cannot compute"
 
 
 def cannot(what: str) -> NotSupportedError:
     """Make the error for something that the reference does not compute."""
-    return NotSupportedError(f"the NumPy reference cannot compute {what}")
+    return NotSupportedError(f"{CANNOT} {what}")
 
 
 def counting(size: int, like: Array, after: int = 0) -> Array:

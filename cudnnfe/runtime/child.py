@@ -29,7 +29,7 @@ _lifelines: WeakSet[FileIO] = WeakSet()  # the ends of the pipes that `started` 
 
 
 class Died(Exception):
-    """The child ended before its function did. Its `status` is None if it was killed as hung."""
+    """The child ended before its function did. Its `status` is None if it gave no answer."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -37,8 +37,23 @@ class Died(Exception):
 
     @property
     def hung(self) -> bool:
-        """Whether it was killed for taking too long."""
-        return self.status is None
+        """Whether it took too long: to answer, or for a `deadline`."""
+        return self.status in (None, -signal.SIGALRM)
+
+    @property
+    def killed(self) -> bool:
+        """Whether it was ended from outside, as when the host's memory is used up."""
+        return self.status == -signal.SIGKILL
+
+
+@contextmanager
+def deadline(seconds: float) -> Iterator[None]:
+    """End this process, which is a child, if a block takes longer, even inside a C call."""
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def ending(status: int) -> str:
@@ -155,7 +170,8 @@ class Child:
                     yield item
         except (EOFError, ConnectionError):
             assert self._process is not None
-            status = self._process.wait()
+            if (status := self._process.wait()) == -signal.SIGALRM:
+                raise Died("it ran past its deadline", status) from None
             self._output.seek(0)
             last_words = self._output.read().decode(errors="replace").strip().splitlines()[-1:]
             raise Died(": ".join([ending(status), *last_words]), status) from None
@@ -179,6 +195,8 @@ class Child:
 def serve(descriptor: str, idle: str) -> None:
     """Be the child, until the parent closes the pipe or leaves it idle."""
     pipe = Connection(int(descriptor))
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)  # the parent may ignore or block it
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     while pipe.poll(float(idle) or None):
         try:
             request, answers = pipe.recv_bytes(), True

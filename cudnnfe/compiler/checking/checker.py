@@ -19,6 +19,7 @@ from ...frontend.execution.plan import ExecutionPlan_v8
 from ...model.abi.errors import cudnnException
 from ...model.files.writer import digest
 from ...model.node import Graph
+from ...model.numeric import CANNOT
 from ...model.queries import OncePerGraph
 from ...runtime.checking import BAD, BLIND, CRASHED, HUNG, RIGHT, UNJUDGED, Verdict
 from ...runtime.child import Child, Died
@@ -72,8 +73,8 @@ class _Examiner:
                         self._child.run(_in_child, "examined", *question, timeout=_PATIENCE_SECONDS)
                     )
                 except Died as death:
-                    if "running" in said and not str(death).startswith("SIGKILL"):
-                        return Verdict(CRASHED, f"{HUNG}: {death}" if death.hung else str(death))
+                    if "running" in said and not death.killed:
+                        return Verdict(CRASHED, f"{HUNG} ({death})" if death.hung else str(death))
                     problem = str(death)
                     continue
                 except Exception as error:  # of the check, which must not stop a build
@@ -112,7 +113,7 @@ def _recalled(key: Key) -> Verdict | None:
 
 def _keep(key: Key, verdict: Verdict) -> None:
     """Keep what will be the same next time. A GPU that others keep busy may look hung."""
-    if verdict.verdict in (RIGHT, *BAD) or verdict.detail.startswith((BLIND, "the NumPy")):
+    if verdict.verdict in (RIGHT, *BAD) or verdict.detail.startswith((BLIND, CANNOT)):
         _verdicts[key] = verdict
         if len(_verdicts) > _MOST_VERDICTS:
             _verdicts.popitem(last=False)

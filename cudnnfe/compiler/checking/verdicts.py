@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +11,9 @@ from ...model.conversion import as_graph, is_program
 from ...model.reference.folding import products_in, work_of
 from ...model.reference.further import further_inputs
 from ...quirks.catalogue import revealers
-from ...runtime.checking import FAILED, HUNG, LOST, RIGHT, UNJUDGED, WRONG, Verdict
-from ...runtime.devices.handle import Handle, on_gpu
-from ...runtime.gpu.cuda import bindings
+from ...runtime.checking import FAILED, LOST, RIGHT, UNJUDGED, WRONG, Verdict
+from ...runtime.child import deadline
+from ...runtime.devices.handle import Handle
 from .exam import MOST_IN_NUMPY, Exam, scratch_of
 from .machine import Machine
 from .trial import Trial, read_inputs, runnable, with_elements
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from ..programs.program import Program
 
 _PATIENCE_SECONDS, _PRODUCTS_PER_SECOND = 10, 2e10  # of a plan that is slow, and has not hung
+_LOADING_SECONDS = 50  # more for its launch, in which the driver may compile its kernels
 
 
 def in_numpy(
@@ -98,7 +98,10 @@ class _Failure(Exception):
 
 
 class _Watched:
-    """A plan or a program whose own failures are told from those of the reference."""
+    """A plan or a program whose own failures are told from those of the reference.
+
+    One that hangs ends the process, as even freeing its memory would wait for it.
+    """
 
     def __init__(self, work: Any, graph: Graph) -> None:
         self._work = work
@@ -109,21 +112,14 @@ class _Watched:
 
     def execute(self, handle: Handle, values: Any, workspace: Any) -> None:
         try:
-            self._work.execute(handle, values, workspace)
-            self._wait(handle)
+            with deadline(self._patience + _LOADING_SECONDS):
+                self._work.execute(handle, values, workspace)
+            with deadline(self._patience):
+                handle.synchronize()
         except cudnnException as error:
             if "ALLOC" in error.status.name:
                 raise NotSupportedError(str(error)) from None
             raise _Failure(f"{LOST}: {error}" if is_lost(handle) else str(error)) from None
-
-    def _wait(self, handle: Handle) -> None:
-        driver, start = bindings(), time.monotonic()
-        with on_gpu(handle._native):
-            while driver.cuStreamQuery(handle._stream_in_use)[0].name == "CUDA_ERROR_NOT_READY":
-                if (waited := time.monotonic() - start) > self._patience:
-                    raise _Failure(f"{HUNG} in {self._patience:.0f} s")
-                time.sleep(waited / 8)
-        handle.synchronize()
 
 
 def is_lost(handle: Handle) -> bool:
@@ -136,7 +132,7 @@ def is_lost(handle: Handle) -> bool:
 
 
 def verdict_from(compared: Callable[[Any], Verification], work: Any, graph: Graph) -> Verdict:
-    """Judge a plan or a program, given what runs one and compares its results."""
+    """In a child, judge a plan or a program, given what runs one and compares its results."""
     try:
         found = compared(_Watched(work, graph))
     except _Failure as failure:

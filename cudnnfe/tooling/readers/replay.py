@@ -110,17 +110,13 @@ def _tune(text: str, choice: Choice, wrong: bool) -> Iterator[Timing]:
     yield Timing(times[choice], times[best], best, {each: sound.get(each, inf) for each in built})
 
 
-def _is_a_crash(death: Died) -> bool:
-    """SIGKILL comes when the reference has used up the host's memory."""
-    return not death.hung and not str(death).startswith("SIGKILL")
-
-
 def _verdict(child: Child, row: Row) -> Verdict:
     assert row.run is not None
     try:
         (verdict,) = child.run(_verify, to_json(row.graph), row.run.choice, timeout=_PATIENCE)
     except Died as death:
-        return Verdict(CRASHED if _is_a_crash(death) else UNJUDGED, str(death))
+        by_the_reference = death.status is None or death.killed  # which may be slow, or too large
+        return Verdict(UNJUDGED if by_the_reference else CRASHED, str(death))
     except (cudnnException, MemoryError) as error:
         return Verdict(UNJUDGED, str(error) or "out of memory")
     if verdict.verdict in BAD:

@@ -1,11 +1,12 @@
+import signal
 from contextlib import closing
 
 import pytest
 
 from cudnnfe.compiler.checking.judging import judge
 from cudnnfe.runtime.checking import BAD, CRASHED, FAILED, RIGHT, WRONG
-from cudnnfe.runtime.child import Child
-from tests.compiler.checking.endings import as_told
+from cudnnfe.runtime.child import Child, Died
+from tests.compiler.checking.endings import a_kernel_that_spins, as_told, stuck_in_c
 from tests.faulty import text_of
 
 
@@ -30,6 +31,24 @@ def test_so_is_a_hang(child):
     outcomes = judge(child, "right hang", job=as_told, timeout=3)
     assert verdicts(outcomes)[:2] == [(0, RIGHT), (1, CRASHED)]
     assert "no answer in 3 s" in outcomes[1].detail
+
+
+def test_a_deadline_ends_a_child_that_is_stuck_in_c_though_we_ignore_its_signal(child):
+    ours = signal.signal(signal.SIGALRM, signal.SIG_IGN)
+    try:
+        assert list(child.run(stuck_in_c, 0, timeout=50)) == ["in time"]
+    finally:
+        signal.signal(signal.SIGALRM, ours)
+    with pytest.raises(Died, match="past its deadline") as death:
+        list(child.run(stuck_in_c, 300, timeout=50))
+    assert death.value.hung
+
+
+@pytest.mark.gpu
+def test_a_kernel_that_hangs_is_not_waited_for(child):
+    pytest.importorskip("torch")
+    with pytest.raises(Died, match="past its deadline"):
+        list(child.run(a_kernel_that_spins, timeout=90))
 
 
 def test_only_a_lost_context_takes_a_new_process(child):
