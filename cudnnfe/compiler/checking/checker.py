@@ -30,7 +30,7 @@ from ...runtime.native.loader import VARIABLE
 from ...runtime.storage.entries import Key, user_cache
 from .question import Question, question_about
 
-REVISION = 1  # of the check. A new one asks again.
+REVISION = 2  # of the check. A new one asks again.
 IDLE_SECONDS = 20  # after which the child ends, and so gives its CUDA context back
 _PATIENCE_SECONDS, _RETRY_SECONDS = 180, 60
 _MOST_VERDICTS = 4096

@@ -1,9 +1,9 @@
 """The reference on the GPU: a graph's plain program, which works out its own tolerance.
 
-It has no plan of cuDNN's in it. The first run is exact. In the others, each operation errs by a
-few times what a correct engine may, by the bounds that the NumPy reference uses. An element's
-margin is the most that it moves. Errors that are carried through a graph grow only as real ones
-do, so this serves deep graphs too.
+It has no plan of cuDNN's in it. The first run is exact, and the second rounds each tensor to its
+type. In the others, each operation errs by a few times what a correct engine may, by the bounds
+that the NumPy reference uses. An element's margin is the most that it moves. Errors that are
+carried through a graph grow only as real ones do, so this serves deep graphs too.
 """
 
 from collections.abc import Collection, Mapping
@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from math import gcd, inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,12 +47,21 @@ from .machine import Machine, at
 
 _LOUDNESS, _SLACK = 3, 1.25  # errors in bounds, and a margin in the largest change that they make
 _NEIGHBOURS = 2  # no change counts as less than so many times the mean of its row's
-# Each run's seed, the size of its random errors, and that of those which lean away from zero. Two
-# mirror each other, so that a value near a jump falls on both sides of it.
-_RUNS = [(0, 0, 0), (0, 0, 1), (0, -_LOUDNESS, 0), *((seed, _LOUDNESS, 0) for seed in range(11))]
-_FEW_RUNS, _MANY_PRODUCTS = 6, 1 << 35  # such long sums are alike enough to judge from fewer runs
+_FEW_RUNS, _MANY_PRODUCTS = 7, 1 << 35  # such long sums are alike enough to judge from fewer runs
 _MOST_PRODUCTS = 1 << 42
 _MOST_WORKSPACE = 1 << 30  # bytes, beyond which it works in pieces
+
+
+class _Run(NamedTuple):
+    seed: int = 0
+    loudness: int = 0  # the size of its random errors
+    lean: int = 0  # and of those that lean away from zero
+    rounds: bool = False
+
+
+# Two mirror each other, so that a value near a jump falls on both sides of it.
+_RUNS = [_Run(), _Run(rounds=True), _Run(lean=1), _Run(0, -_LOUDNESS)]
+_RUNS += [_Run(seed, _LOUDNESS) for seed in range(11)]
 
 
 def _saturated(x: Traced, dtype: c.cudnnDataType_t) -> Traced:
@@ -70,8 +79,11 @@ class _Tracer:
         self.settings = scratch(c.CUDNN_DATA_FLOAT, [4])
         settings = self.memory.reading(self.settings)
         self.seed, self.loudness, self.lean = (settings[place] for place in range(3))
-        self.is_exact: Traced = (self.loudness == 0) & (self.lean == 0)
-        self.is_exact.costs = {}  # so that it is computed where it is used
+        self.rounds: Traced = settings[3] != 0
+        self.is_calm: Traced = (self.loudness == 0) & (self.lean == 0)
+        self.is_exact: Traced = self.is_calm & (settings[3] == 0)
+        for each in self.rounds, self.is_calm, self.is_exact:
+            each.costs = {}  # so that it is computed where it is used
         self._places = count()
 
     def _matmul(self, a: Traced, b: Traced) -> Traced:
@@ -94,12 +106,17 @@ class _Tracer:
         word, bit = divmod(next(self._places), 24)
         signs = random_words(self.seed, word, x.shape, x.order) // (1 << bit) % 2 * 2 - 1
         share = signs * self.loudness + (x < 0).where(-self.lean, self.lean)
-        return self.is_exact.where(x, x + share * bound)
+        return self.is_calm.where(x, x + share * bound)
 
     def _rounding(self, x: Traced, dtype: c.cudnnDataType_t) -> Any:
         """Bound the rounding to a type: by half a step on average, and by 0 where none happens."""
         exact = x.dtype is dtype or (rounded := x.rounded(dtype)).term is x.term
         return 0 if exact else 2 * change(rounded, x)
+
+    def _in_type(self, x: Traced, dtype: c.cudnnDataType_t) -> Traced:
+        if isinstance(bound := self._rounding(x, dtype), Traced):
+            x = self.rounds.where(x.rounded(dtype), self._erring(x, bound))
+        return x.bounded()
 
     def _operand(self, node: Node, port: str, values: dict[str, Traced]) -> Traced:
         x, relative = values[port], input_error(node, port, self.notes)
@@ -141,8 +158,7 @@ class _Tracer:
                 if port in defined:
                     y = self._erring(y, np.where(defined[port], 0, inf))
                 found[tensor.uid] = y = (y != 0 if "BOOLEAN" in tensor.dtype.name else y).bounded()
-                y = _saturated(y, tensor.dtype)
-                known[tensor.uid] = self._erring(y, self._rounding(y, tensor.dtype)).bounded()
+                known[tensor.uid] = self._in_type(_saturated(y, tensor.dtype), tensor.dtype)
         return found
 
     def keep(self, y: Traced, tensor: Tensor, values: Tensor, margins: Tensor) -> None:
@@ -244,7 +260,7 @@ class Oracle:
             uid: [machine.allocate(x.layout.nbytes) for _ in range(2)]
             for uid, x in self._kept.items()
         }
-        settings = machine.holding(np.array([(*run, 0) for run in self._runs], np.float32))
+        settings = machine.holding(np.array(self._runs, np.float32))
         for starts in self._starts:
             wholes = [(uid, self._real[uid], addresses[uid]) for uid in self._inputs]
             wholes += ((uid, self._kept[uid], x.address) for uid in memory for x in memory[uid])

@@ -282,20 +282,30 @@ def _in_type(estimate: Estimate, data_type: c.cudnnDataType_t) -> Estimate:
     return found if saturates else _overflowing(found, data_type)
 
 
-def _shared_rounding(schedule: Schedule, sources: dict[int, Array]) -> dict[Node, Array]:
-    """Compute the sums of products as they come out if each tensor is rounded to its type.
+def _sums_in(node: Node) -> list[str]:
+    """Name the results that gather many elements. A product has its own rule."""
+    selects = isinstance(node, Reduction) and node.operator in SELECTING
+    if selects or isinstance(node, Pointwise | Move | Product):
+        return []
+    most = max((each.size for each in node.reads.values()), default=0)
+    return [port for port, each in node.writes.items() if each.size < most]
 
-    A factor's rounding moves a whole row or column of the product, so those errors add up.
+
+def _shared_rounding(schedule: Schedule, sources: dict[int, Array]) -> dict[int, Array]:
+    """Compute the sums as they come out if each tensor before them is rounded to its type.
+
+    Such errors add up: a factor's moves a whole row of a product, and all the elements of like size
+    that get the same bias lose the same bits of it.
     """
     nodes = schedule.nodes
-    first = next((place for place, x in enumerate(nodes) if isinstance(x, Product)), 0)
-    sums = [x for x in nodes[first:] if isinstance(x, Reduction) and x.operator == "ADD"]
-    if not first or not sums or roles_in(Graph(tuple(nodes))):
+    later = (x for x in nodes if any(each.uid not in sources for each in x.reads.values()))
+    sums = [(node, node.writes[port].uid) for node in later for port in _sums_in(node)]
+    if not sums or roles_in(Graph(tuple(nodes))):
         return {}
     known = dict(sources)
-    for node in nodes[: nodes.index(sums[-1]) + 1]:
+    for node in nodes[: nodes.index(sums[-1][0]) + 1]:
         known |= rounded_results(node, known)
-    return {node: known[node.y.uid] for node in sums}
+    return {uid: known[uid] for _, uid in sums}
 
 
 def estimate(
@@ -324,11 +334,12 @@ def estimate(
                 results = _through_product(node, given, notes)
             else:
                 results = _through_sums(node, given, notes)
-            if node in sums:
-                results["y"] = results["y"].moved(results["y"].distance(sums[node]))
             defined = node.defined(values)
             for name, tensor in node.writes.items():
-                found = _in_type(results[name], tensor.dtype)
+                found = results[name]
+                if tensor.uid in sums:
+                    found = found.moved(found.distance(sums.pop(tensor.uid)))
+                found = _in_type(found, tensor.dtype)
                 if (node, name) in sampled:
                     least = np.fmin(found.margin, sampled.pop((node, name)))
                     found = found._replace(margin=np.where(np.isinf(found.margin), np.inf, least))

@@ -102,6 +102,22 @@ def test_sums_in_16_bits_are_found(either_reference):
         examined(linear(), results=computing(in_halves))
 
 
+@pytest.mark.parametrize("gather", ["sum", "genstats", "pooling"])
+def test_a_sum_may_gather_the_bits_that_each_term_lost_of_one_bias(either_reference, gather):
+    s = fe.Sketch()
+    y = s.cast(s.input("x", [2, 1, 192, 192], BFLOAT16) + 0.0112, BFLOAT16)
+    sums = {
+        "sum": lambda: [s.sum(y, [0, 2, 3])],
+        "genstats": lambda: s.genstats(y),
+        "pooling": lambda: [s.resample(y, fe.CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING, 96)],
+    }
+    for number, each in enumerate(sums[gather]()):
+        s.output(f"sum{number}", each, fe.CUDNN_DATA_FLOAT)
+    assert examined(s).passed
+    with pytest.raises(Wrong):
+        examined(s, results=changing(lambda y: y * 1.5))
+
+
 @pytest.mark.parametrize("clip", [6, 100])
 def test_the_far_side_of_a_clip_is_reached(either_reference, clip):
     s = fe.Sketch()
