@@ -9,8 +9,8 @@ from threading import Lock, Thread
 from typing import Any
 
 from ..model.abi.errors import cudnnException
-from ..runtime.devices.handle import Handle
-from ..runtime.gpu.cuda import bindings, call
+from ..runtime.gpu.cuda import call
+from ..runtime.gpu.driver import allow_during_captures
 from .device import needs
 from .steps import GraphKey
 
@@ -63,8 +63,7 @@ class _Counting:
         try:
             # With no engine for this shape, or if the interpreter exits, the shared plan stays.
             with suppress(cudnnException, RuntimeError):
-                if isinstance(self.variant.device.target, Handle):
-                    _allow_during_captures()
+                allow_during_captures()
                 self._adopt(fit().link())
         finally:
             self.variant.queue, _fitted = self.queue, _fitted + 1
@@ -81,12 +80,6 @@ class _Counting:
             variant.workspace = 0
         variant.steps, variant.allocators = own.steps, {}
         vars(variant).pop("graphs", None)
-
-
-def _allow_during_captures() -> None:
-    """Keep this thread's calls from spoiling a CUDA graph that another thread is capturing."""
-    relaxed = bindings().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    call("cuThreadExchangeStreamCaptureMode", relaxed)
 
 
 def linked(shared: Any, fit: Callable[[], Any]) -> Any:

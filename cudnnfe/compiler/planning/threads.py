@@ -6,13 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from ...runtime.checking import CHOICE
+from ...runtime.gpu.driver import allow_during_captures
+
+
+def _prepare(choice: bool | None) -> None:
+    CHOICE.set(choice)
+    allow_during_captures()
 
 
 @contextmanager
 def compiling_pool() -> Iterator[ThreadPoolExecutor]:
     """Give a thread for each core. They check plans if the calling thread does."""
     cores = len(os.sched_getaffinity(0))
-    pool = ThreadPoolExecutor(cores, "cudnnfe-compile", CHOICE.set, (CHOICE.get(),))
+    pool = ThreadPoolExecutor(cores, "cudnnfe-compile", _prepare, (CHOICE.get(),))
     try:
         yield pool
     finally:

@@ -4,7 +4,9 @@ cimport cython
 from libc.stdint cimport uintptr_t
 from pthread cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 
-from ...runtime.gpu.driver cimport Context, DeviceMemory, checked, cuda
+from ...runtime.gpu.driver cimport (
+    Context, DeviceMemory, checked, cuda, relax_capture, restore_capture
+)
 from ...runtime.devices.handle cimport Handle, NativeHandle, open_handle
 from .runnable cimport Runnable, as_dict
 from .signature cimport Arguments
@@ -92,7 +94,9 @@ cdef class CapturedRun:
 
     def __dealloc__(self):
         if self.executable != NULL and self.context.alive():
+            mode = relax_capture()
             cuda.cuGraphExecDestroy(self.executable)
+            restore_capture(mode)
 
     def __call__(self) -> None:
         """Queue a replay, under the same stream rule as `execute`."""

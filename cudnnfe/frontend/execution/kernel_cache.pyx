@@ -9,7 +9,7 @@ from ...runtime.native.descriptor cimport (
     put_descriptor, require_attribute
 )
 from ...runtime.native.library cimport load
-from ...runtime.devices.finalizing cimport finalize_for
+from ...runtime.devices.finalizing cimport finalize_for, release
 from ..operations.graph cimport OperationGraph_v8
 
 from _thread import RLock
@@ -39,6 +39,9 @@ cdef class KernelCache(BackendDescriptor):
 
     def __init__(self) -> None:
         pass
+
+    def __dealloc__(self):
+        release(self)
 
     cdef str _label(self):
         return "the kernel cache"

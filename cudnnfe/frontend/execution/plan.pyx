@@ -5,11 +5,11 @@ cimport cython
 from libc.stdint cimport uintptr_t
 from pthread cimport pthread_mutex_lock, pthread_mutex_unlock
 
-from ...runtime.devices.finalizing cimport finalize_for
+from ...runtime.devices.finalizing cimport finalize_for, release
 from ...runtime.devices.handle cimport Handle, open_handle
 from ...runtime.devices.properties cimport DeviceProperties, read_target
 from ...runtime.gpu.arrays cimport read_address
-from ...runtime.gpu.driver cimport is_capturing, read_stream, relax_capture, restore_capture
+from ...runtime.gpu.driver cimport is_capturing, read_stream
 from ...runtime.gpu.workspace cimport Loan
 from ...runtime.native.arguments cimport UNSET, read_real, wrong_type
 from ...runtime.native.descriptor cimport (
@@ -48,11 +48,7 @@ cdef class ExecutionPlan_v8(Runnable):
         self._numerical_notes, self._behavior_notes = [], []
 
     def __dealloc__(self):
-        if self._desc != NULL and self._generation == state.generation + 1:
-            mode = relax_capture()  # the collector may drop a plan in the middle of a capture
-            cudnn.cudnnBackendDestroyDescriptor(self._desc)
-            restore_capture(mode)
-            self._desc = NULL
+        release(self)
 
     cdef str _label(self):
         if self._config is None:

@@ -6,10 +6,9 @@ from libc.stdint cimport int64_t, uintptr_t
 
 from ...runtime.gpu.arrays cimport View, read_address, read_array
 from ...runtime.native.descriptor cimport BackendDescriptor, fetch, owner_of
-from ...runtime.gpu.driver cimport relax_capture, restore_capture
 from ...runtime.devices.handle cimport NativeHandle
-from ...runtime.native.library cimport cudnn, failure, forget_last_error, state
-from ...runtime.devices.finalizing cimport finalize_for
+from ...runtime.native.library cimport cudnn, failure, forget_last_error
+from ...runtime.devices.finalizing cimport finalize_for, release
 
 from typing import Any
 
@@ -39,13 +38,7 @@ cdef class Native(BackendDescriptor):
         pass
 
     def __dealloc__(self):
-        # Here, and not in the base class, so that it goes before what it points at.
-        if self._desc != NULL and self._generation in (0, state.generation + 1):
-            mode = relax_capture() if self._generation else 0
-            cudnn.cudnnBackendDestroyDescriptor(self._desc)
-            if self._generation:
-                restore_capture(mode)
-            self._desc = NULL
+        release(self)  # here, and not in the base class, so that it goes before what it points at
 
     cdef str _label(self):
         return self.name

@@ -2,7 +2,7 @@
 
 cimport cudnn_enums as c
 
-from ..gpu.driver cimport Context
+from ..gpu.driver cimport Context, relax_capture, restore_capture
 from ..native.library cimport cudnn, failure, forget_last_error, state
 from .handle cimport NativeHandle
 
@@ -40,3 +40,13 @@ cdef int finalize_for(target, BackendDescriptor built) except -1:
         error.args = (f"cuDNN refused {built._refused()}{error.args[0]}",)
         raise error
     return 0
+
+
+cdef void release(BackendDescriptor built) noexcept:
+    """Destroy one that may own kernels, which the collector may drop in the middle of a capture."""
+    cdef int mode
+    if built._desc != NULL and built._generation in (0, state.generation + 1):
+        mode = relax_capture()
+        cudnn.cudnnBackendDestroyDescriptor(built._desc)
+        restore_capture(mode)
+        built._desc = NULL

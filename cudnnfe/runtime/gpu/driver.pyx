@@ -150,6 +150,11 @@ cdef void restore_capture(int mode) noexcept nogil:
         cuda.cuThreadExchangeStreamCaptureMode(&mode)
 
 
+def allow_during_captures() -> None:
+    """Keep a thread of ours from spoiling another's capture, whatever it loads or collects."""
+    relax_capture()
+
+
 @cython.final
 @cython.no_gc
 cdef class DeviceMemory:

@@ -4,7 +4,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from .cuda import bindings, call
-from .driver import Context, captured_graph, entered
+from .driver import Context, allow_during_captures, captured_graph, entered
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -16,11 +16,7 @@ _BLOCKING_SYNC, _DISABLE_TIMING = 1, 2
 def _waiter() -> "ThreadPoolExecutor":
     from concurrent.futures import ThreadPoolExecutor
 
-    relaxed = bindings().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    # Its waits must not spoil another thread's capture.
-    return ThreadPoolExecutor(
-        1, "cudnnfe-hold", call, ("cuThreadExchangeStreamCaptureMode", relaxed)
-    )
+    return ThreadPoolExecutor(1, "cudnnfe-hold", allow_during_captures)
 
 
 def _release(context: Context, event: object, held: object) -> None:

@@ -31,7 +31,9 @@ cdef class Workspaces:
 
     def __dealloc__(self):
         if self.pool != NULL and self.context.alive():
+            mode = relax_capture()
             cuda.cuMemPoolDestroy(self.pool)  # the driver waits for what is still lent
+            restore_capture(mode)
 
     cdef int lend(self, Loan* loan, size_t size, void* stream, bint capturing) except -1:
         cdef DeviceMemory own

@@ -1,0 +1,74 @@
+"""Nothing that cudnnfe frees or compiles spoils a CUDA graph that is being captured."""
+
+import gc
+
+import pytest
+
+import cudnnfe as fe
+from cudnnfe.compiler.planning.threads import compiling_pool
+from cudnnfe.runtime.gpu.cuda import call
+from cudnnfe.runtime.gpu.driver import context_for, entered
+from samples.graph_api.norms import graph_layer_norm_dynamic_shapes
+from samples.harness.run import Run
+from tests.frontend.execution.runs import negation, runner
+
+pytestmark = pytest.mark.gpu
+
+
+def assert_a_capture_survives(torch, meanwhile):
+    x = torch.zeros(8, device="cuda")
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        x += 1
+        meanwhile()
+        x += 2
+    graph.replay()
+    assert x.tolist() == [3] * 8
+
+
+def a_run(how):
+    handle, values = fe.Handle(), {name: fe.DeviceArray(8) for name in "xy"}
+    run = runner(how, negation(handle, [1, 8, 1, 1], fe.DataType_t.FLOAT), handle, values)
+    run()
+    return run
+
+
+def a_program_with_a_pooled_workspace():
+    s, handle = fe.Sketch(), fe.Handle()
+    y = s.input("x", [1, 2048, 64]) @ s.input("w", [1, 64, 2048])
+    s.output("y", s.softmax(y))
+    program = fe.build_program(s, handle)
+    assert program.getWorkspaceSize() > 4 << 20
+    program.execute(handle, (trial := fe.testing.Trial(s, handle)).values)
+    return program, trial
+
+
+def plans_that_share_kernels():
+    if fe.cudnnGetVersion() < 91000:
+        pytest.skip("needs cuDNN 9.10")
+    graph_layer_norm_dynamic_shapes(run := Run(fe.Handle(), dry=False))
+    return run
+
+
+OWNERS = {
+    "an array": lambda: fe.DeviceArray(1 << 22),
+    "a handle": fe.Handle,
+    "a plan": lambda: a_run("execute"),
+    "a captured run": lambda: a_run("capture"),
+    "a program": a_program_with_a_pooled_workspace,
+    "a kernel cache": plans_that_share_kernels,
+}
+
+
+@pytest.mark.parametrize("owner", OWNERS)
+def test_the_collector_may_drop(torch, owner):
+    kept = [OWNERS[owner]()]
+    assert_a_capture_survives(torch, lambda: (kept.clear(), gc.collect()))
+
+
+def test_a_compiling_thread_may_allocate_and_free(torch):
+    def as_any_library_may():
+        with entered(context_for(0)):
+            call("cuMemFree", call("cuMemAlloc", 1 << 22))
+
+    with compiling_pool() as pool:
+        assert_a_capture_survives(torch, lambda: pool.submit(as_any_library_may).result())
