@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from math import prod
 
 from ..compiler.kernels.sources import ELEMENT_TYPES, Source
+from ..compiler.linking.steps import Argument
 from ..model.attention.options import BOTTOM_RIGHT, Settings
 from .arrays import DATA_TYPES, Array
 from .steps import Steps
@@ -20,7 +21,7 @@ def _launch(
     name: str,
     tensors: Mapping[str, Array],
     how: Settings,
-    *first: object,
+    *first: Argument,
     rows: int = 1,
 ) -> None:
     q, k, v = (tensors[each] for each in "qkv")

@@ -12,6 +12,7 @@ from math import prod
 from typing import Any
 
 from ..compiler.kernels.sources import Source
+from ..compiler.linking.steps import Argument
 from ..model.attention.options import SCALES
 from ..model.layout import packed_strides, rounded_up
 from . import attention_rows
@@ -55,7 +56,7 @@ class Call(Plan):
         bias = self.given.get("bias")
         self.huge_bias = bool(bias and bias.dtype == BFLOAT16)  # or so it may be
 
-    def _launch(self, name: str, count: int, *arguments: object) -> None:
+    def _launch(self, name: str, count: int, *arguments: Argument) -> None:
         self.steps.launch(_KERNELS, name, -(-count // _THREADS), min(count, _THREADS), *arguments)
 
     def _side_of(self, name: str) -> Side:

@@ -3,16 +3,21 @@
 Steps that `can_fit` are written in two ways: on a plan that many shapes share, and `fitted` to one.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import suppress
 from threading import Lock, Thread
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..model.abi.errors import cudnnException
 from ..runtime.gpu.cuda import call
 from ..runtime.gpu.driver import allow_during_captures
 from .device import needs
 from .steps import GraphKey
+
+if TYPE_CHECKING:
+    from .variants import Variant
 
 # A shape has come back after so many calls. Each plan that is fitted raises that, or a deep model
 # would have one compiled for every length that passes once through its layers.
@@ -36,9 +41,9 @@ def wait() -> None:
 class _Counting:
     """Stands for a variant's `queue`, until it has put the fitted one in its place."""
 
-    def __init__(self, variant: Any, fit: Callable[[], Any]) -> None:
+    def __init__(self, variant: Variant, fit: Callable[[], Variant]) -> None:
         self.variant, self.queue, self.calls = variant, variant.queue, 0
-        self.fit: Callable[[], Any] | None = fit
+        self.fit: Callable[[], Variant] | None = fit
 
     def __call__(self, addresses: list[int], workspace: int, stream: int) -> None:
         self.calls += 1
@@ -58,7 +63,7 @@ class _Counting:
             except RuntimeError:  # as the interpreter is exiting
                 _busy.release()
 
-    def _compile(self, fit: Callable[[], Any]) -> None:
+    def _compile(self, fit: Callable[[], Variant]) -> None:
         global _fitted
         try:
             # With no engine for this shape, or if the interpreter exits, the shared plan stays.
@@ -69,7 +74,7 @@ class _Counting:
             self.variant.queue, _fitted = self.queue, _fitted + 1
             _busy.release()
 
-    def _adopt(self, own: Any) -> None:
+    def _adopt(self, own: Variant) -> None:
         """A call under way has a workspace of the earlier size, so that size must serve."""
         variant = self.variant
         if own.workspace <= variant.workspace:
@@ -82,7 +87,7 @@ class _Counting:
         vars(variant).pop("graphs", None)
 
 
-def linked(shared: Any, fit: Callable[[], Any]) -> Any:
+def linked(shared: Variant, fit: Callable[[], Variant]) -> Variant:
     """Link a variant. `fit` writes the same with fitted steps."""
     device, parts = shared.device, [*needs(shared.steps)]
     if not all(device.has(each) for each in parts if isinstance(each, GraphKey)):

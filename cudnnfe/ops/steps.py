@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from math import gcd, prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..compiler.kernels.sources import Source
 from ..compiler.linking import steps as program
-from ..compiler.linking.steps import Fill, Function, Kernel
+from ..compiler.linking.steps import Argument, Fill, Function, Kernel
 from ..model.layout import span
 from .arrays import (
     ALIGNMENT,
@@ -82,7 +82,9 @@ class Steps(program.Steps):
         self.steps.append(Run(key := GraphKey(make, arguments), given))
         return key
 
-    def launch(self, source: Source, name: str, blocks: int, threads: int, *arguments: Any) -> None:
+    def launch(
+        self, source: Source, name: str, blocks: int, threads: int, *arguments: Argument
+    ) -> None:
         """Queue a kernel of our own."""
         self.steps.append(Kernel(source, name, blocks, threads, arguments))
 

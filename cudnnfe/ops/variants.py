@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from typing import Any, cast
+from typing import Any
 
 from ..compiler.linking.steps import Planned
 from ..frontend.operations.graph import OperationGraph_v8, build_graph
@@ -157,7 +157,7 @@ def variant_for(
     specs = as_specs(arrays)
     write = partial(Variant, operation, specs, options, device, as_specs(targets), for_backward)
     if (variant := write()).steps.can_fit:
-        return cast(Variant, fitting.linked(variant, partial(write, fitted=True)))
+        return fitting.linked(variant, partial(write, fitted=True))
     return variant.link()
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from threading import Lock
-from typing import Any
 
 import numpy as np
 
@@ -38,6 +37,7 @@ from .trial import (
     with_elements,
 )
 from .verification import Verification, followed_up
+from .work import Work
 
 MOST_IN_NUMPY = 12 * QUICK  # work, beyond which it is faster to compile the plain program
 Inputs = dict[int, Array]
@@ -128,12 +128,12 @@ class Exam:
 
         return frozenset(note for note in notes if errors(note) != errors())
 
-    def taken(self, work: Any) -> Verification:
+    def taken(self, work: Work) -> Verification:
         """Run a plan or a program until a gross error would have shown. It raises if one does."""
         with self._lock:
             return self._taken(work)
 
-    def _taken(self, work: Any) -> Verification:
+    def _taken(self, work: Work) -> Verification:
         schedule, found = self._schedule, None
         in_range = patterns_in_range(schedule, self._given, self._seed)
         if self._in_numpy:
@@ -215,7 +215,7 @@ class Exam:
         found = {uid: stored(np.full(1, x), graph.tensors[uid].dtype) for uid, x in starts.items()}
         return found | offsets | inputs
 
-    def _sat(self, work: Any, inputs: Inputs, reference: Reference) -> Verification:
+    def _sat(self, work: Work, inputs: Inputs, reference: Reference) -> Verification:
         graph, machine, notes = self.graph, self._machine, self._telling(work.getAllNumericNotes())
         parameters = (
             work._signature.parameters if hasattr(work, "_signature") else parameters_of(graph)
@@ -227,7 +227,9 @@ class Exam:
         bench = Bench(
             machine, parameters, work.getWorkspaceSize(), graph.tensors, folded, patterns, free
         )
-        values: dict[int, Any] = {x.uid: patterns[x.uid].flat[0] for x in parameters if x.by_value}
+        values: dict[int, object] = {
+            x.uid: patterns[x.uid].flat[0] for x in parameters if x.by_value
+        }
         values |= bench.addresses
         for node in reordering(graph):
             uid = node.reads["w"].uid

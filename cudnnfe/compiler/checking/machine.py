@@ -1,8 +1,8 @@
 """All that the check asks of a GPU."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ..linking.linking import linked
 from ..linking.steps import Kernel, Place, Steps
 from ..planning.threads import compiling_pool
 from ..store.cache import machine_code
+from .work import Work
 
 
 def at(address: int) -> Place:
@@ -72,7 +73,7 @@ class Machine:
         replay.queue(self.handle, [0], workspace.address, self.handle._stream_in_use)
         self.handle.synchronize()
 
-    def execute(self, work: Any, values: dict[int, Any], workspace: int) -> None:
+    def execute(self, work: Work, values: Mapping[int, object], workspace: int) -> None:
         """Run a plan or a program, and wait for it."""
         work.execute(self.handle, values, workspace)
         self.handle.synchronize()

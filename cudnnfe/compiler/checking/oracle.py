@@ -74,7 +74,9 @@ def _saturated(x: Traced, dtype: c.cudnnDataType_t) -> Traced:
 class _Tracer:
     """Writes one run. It reads the run's settings, and the inputs, from the GPU's memory."""
 
-    def __init__(self, units: int, notes: Collection[int], numbers: Mapping[int, Any]) -> None:
+    def __init__(
+        self, units: int, notes: Collection[int], numbers: Mapping[int, np.float64]
+    ) -> None:
         self.memory, self.notes, self.numbers = Recording(units, self._matmul), notes, numbers
         self.settings = scratch(c.CUDNN_DATA_FLOAT, [4])
         settings = self.memory.reading(self.settings)
@@ -213,7 +215,7 @@ class Oracle:
         real: Mapping[int, Tensor],
         wanted: Collection[int],
         notes: Collection[int],
-        numbers: Mapping[int, Any],
+        numbers: Mapping[int, np.float64],
     ) -> None:
         self._machine, self._real, folded = machine, real, folding.graph
         if (products := products_in(folded)) > _MOST_PRODUCTS:
@@ -233,7 +235,9 @@ class Oracle:
             piece, self._starts = folding.pieces()
             self._trace(piece, notes, numbers)
 
-    def _trace(self, graph: Graph, notes: Collection[int], numbers: Mapping[int, Any]) -> None:
+    def _trace(
+        self, graph: Graph, notes: Collection[int], numbers: Mapping[int, np.float64]
+    ) -> None:
         schedule, tracer = Schedule(graph), _Tracer(self._machine.units, notes, numbers)
         self._inputs, sources = dict[int, Tensor](), {}
         for uid in schedule.sources:

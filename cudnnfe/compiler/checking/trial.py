@@ -32,6 +32,7 @@ from ...runtime.devices.handle import Handle
 from ...runtime.native.status import cudnnGetLastErrorString
 from .transfer import Buffer
 from .verification import Comparison, Verification, compare
+from .work import Work
 
 if TYPE_CHECKING:
     from ...frontend.graph_api.graph import Graph as ApiGraph
@@ -123,7 +124,7 @@ class Trial:
             if uid in self.inputs and id(buffer.array) in overwritten:
                 buffer.write(self.inputs[uid])
 
-    def _run(self, plan: Any, handle: Handle) -> None:
+    def _run(self, plan: Work, handle: Handle) -> None:
         """Execute. The workspace starts as NaN, so that what no step wrote shows."""
         self._workspace = DeviceArray(plan.getWorkspaceSize() or 1, np.uint8, device=handle.device)
         self._workspace._write("cuMemsetD8", _POISON)
@@ -149,7 +150,7 @@ class Trial:
         return with_elements(self._compared(runnable(plan), where, deepens=True))
 
     def _compared(
-        self, plan: ExecutionPlan_v8 | Program, where: Mapping[Any, ArrayLike] | None, deepens: bool
+        self, plan: Work, where: Mapping[Any, ArrayLike] | None, deepens: bool
     ) -> Verification:
         """`deepens` works out closer margins for the results that the usual ones are blind to."""
         schedule, notes = self._schedule, plan.getAllNumericNotes()

@@ -18,6 +18,7 @@ from .exam import MOST_IN_NUMPY, Exam, scratch_of
 from .machine import Machine
 from .trial import Trial, read_inputs, runnable, with_elements
 from .verification import Verification, VerificationError, followed_up
+from .work import Work
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -32,7 +33,7 @@ _LOADING_SECONDS = 50  # more for its launch, in which the driver may compile it
 
 
 def in_numpy(
-    work: Any, handle: Handle, graph: Graph, inputs: Mapping[Any, ArrayLike], seed: int
+    work: Work, handle: Handle, graph: Graph, inputs: Mapping[Any, ArrayLike], seed: int
 ) -> Verification:
     """Compare whole tensors on the host."""
     where = dict.fromkeys(scratch_of(graph), False)
@@ -52,7 +53,7 @@ def in_numpy(
 
 
 def verified(
-    work: Any, handle: Handle, graph: Graph, inputs: Mapping[Any, ArrayLike], seed: int
+    work: Work, handle: Handle, graph: Graph, inputs: Mapping[Any, ArrayLike], seed: int
 ) -> Verification:
     """Do that, or where NumPy would be slow, compare on the GPU."""
     given = read_inputs(graph, inputs) if work_of(graph) > MOST_IN_NUMPY else None
@@ -103,14 +104,14 @@ class _Watched:
     One that hangs ends the process, as even freeing its memory would wait for it.
     """
 
-    def __init__(self, work: Any, graph: Graph) -> None:
+    def __init__(self, work: Work, graph: Graph) -> None:
         self._work = work
         self._patience = _PATIENCE_SECONDS + products_in(graph) / _PRODUCTS_PER_SECOND
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._work, name)
 
-    def execute(self, handle: Handle, values: Any, workspace: Any) -> None:
+    def execute(self, handle: Handle, values: Mapping[int, object], workspace: object) -> None:
         try:
             with deadline(self._patience + _LOADING_SECONDS):
                 self._work.execute(handle, values, workspace)
@@ -131,7 +132,7 @@ def is_lost(handle: Handle) -> bool:
     return False
 
 
-def verdict_from(compared: Callable[[Any], Verification], work: Any, graph: Graph) -> Verdict:
+def verdict_from(compared: Callable[[Work], Verification], work: Work, graph: Graph) -> Verdict:
     """In a child, judge a plan or a program, given what runs one and compares its results."""
     try:
         found = compared(_Watched(work, graph))

@@ -3,7 +3,6 @@
 import struct
 from bisect import insort
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
 
 from ...frontend.execution import launches
 from ...frontend.execution.launches import Call, Slot, Use, Word, call_of, constant
@@ -69,7 +68,7 @@ def _call(launch: Launch, code: Compiler, device: int) -> Call:
     if isinstance(launch, Kernel):
         function = loaded(code(launch.source), launch.name, device)
         shape = launch.blocks, 1, 1, launch.threads, 1, 1, 0
-        words: Sequence[Any] = function, *shape, _STREAM, (Word.PARAMETERS, 0), 0
+        words: Sequence[object] = function, *shape, _STREAM, (Word.PARAMETERS, 0), 0
         return call_of(driver_function("cuLaunchKernel"), *words, of_driver=True)
     if isinstance(launch, Fill):
         words = (Word.ADDRESS, 0), launch.bits, launch.length, _STREAM
@@ -85,7 +84,7 @@ def linked(
     """Join steps for a GPU. With None, for a profile, the result only checks its arguments."""
     offsets, size = workspace_of(steps)
 
-    def use_of(argument: Any, uid: int) -> tuple[Use, object]:
+    def use_of(argument: Argument, uid: int) -> tuple[Use, object]:
         if isinstance(argument, Number):
             return Use(argument.slot, 0, uid, by_value=True), None
         if not is_address(argument):

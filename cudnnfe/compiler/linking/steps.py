@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, TypeGuard, cast
 
 from ...frontend.execution.plan import ExecutionPlan_v8
 from ...model.node import Graph
@@ -70,7 +70,7 @@ class Fill(NamedTuple):
 class Function(NamedTuple):
     """A C function of cuDNN's that takes a stream, and then addresses and integers."""
 
-    function: Any  # of ctypes
+    function: Callable[..., int]  # of ctypes
     hint: str  # what to add to the message if it fails
     arguments: tuple[Argument, ...]
 
@@ -78,7 +78,7 @@ class Function(NamedTuple):
 Launch = Kernel | Planned | Fill | Function
 
 
-def is_address(argument: Argument) -> bool:
+def is_address(argument: Argument) -> TypeGuard[Address]:
     """Tell an Address from the other arguments."""
     return hasattr(argument, "offset")
 
@@ -98,14 +98,15 @@ class Steps:
     def include(self, other: Steps, arguments: Sequence[Argument]) -> None:
         """Add other launches, with one of our arguments in each of their slots."""
         buffers = {slot: Place(self.buffer(size)) for slot, size in other.sizes.items()}
-        slots: Mapping[int, Any] = dict(enumerate(arguments)) | buffers
+        slots: dict[int, Argument] = {**dict(enumerate(arguments)), **buffers}
 
-        def moved(argument: Any) -> Argument:
+        def moved(argument: Argument) -> Argument:
             if isinstance(argument, Number):
-                return slots[argument.slot]  # type: ignore[no-any-return]
+                return slots[argument.slot]
             if not is_address(argument):
-                return argument  # type: ignore[no-any-return]
-            return Place(slots[argument.slot].slot, slots[argument.slot].offset + argument.offset)
+                return argument
+            start = cast(Address, slots[argument.slot])
+            return Place(start.slot, start.offset + argument.offset)
 
         for launch in other.launches:
             self.launches.append(launch._replace(arguments=tuple(map(moved, launch.arguments))))

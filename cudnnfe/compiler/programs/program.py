@@ -9,10 +9,12 @@ from typing import Any
 
 from ...frontend.execution.bound import BoundRun
 from ...frontend.execution.parameters import Parameter
+from ...frontend.execution.runnable import Runnable
 from ...model import drawing
 from ...model.abi import enums as c
 from ...model.node import Graph
 from ...runtime.devices.handle import Handle
+from ...runtime.devices.targets import NativeTarget
 from ..linking.steps import Steps
 from ..planning.explanation import short_tag
 
@@ -39,8 +41,8 @@ class Program:
     """A graph as plans and generated kernels. It takes the arguments that a plan would."""
 
     _graph: Graph
-    _made_for: Any  # as a graph holds it
-    _runnable: Any  # the graph's own plan, or a Replay
+    _made_for: NativeTarget
+    _runnable: Runnable  # the graph's own plan, or a Replay
     _parameters: Sequence[Parameter]
     _steps: Steps  # whose slots are the places of those
     _shown: tuple[Step, ...]
@@ -54,7 +56,7 @@ class Program:
         raise TypeError("a Program comes from build_program")
 
     @classmethod
-    def _of(cls, runnable: Any, **fields: Any) -> Program:
+    def _of(cls, runnable: Runnable, **fields: object) -> Program:
         program = object.__new__(cls)
         vars(program).update({f"_{name}": value for name, value in fields.items()})
         vars(program).update(_runnable=runnable, execute=runnable.execute)  # which saves a call
@@ -66,7 +68,7 @@ class Program:
 
     def getWorkspaceSize(self) -> int:
         """Return the bytes that the buffers between steps and the engines' scratch memory take."""
-        return int(self._runnable.getWorkspaceSize())
+        return self._runnable.getWorkspaceSize()
 
     @property
     def checked(self) -> bool:

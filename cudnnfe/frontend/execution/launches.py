@@ -34,7 +34,7 @@ class Call(NamedTuple):
     function: int
     words: tuple[tuple[Word, int], ...]
     workspace: int = 0  # in bytes
-    kept: Any = None  # what the numbers point at
+    kept: object = None  # what the numbers point at
     of_driver: bool = False  # whether it returns a CUresult, and not cuDNN's status
     hint: str = ""  # what to add to the message if it fails
 
@@ -48,7 +48,7 @@ class Launch(NamedTuple):
 
     action: Any
     uses: tuple[Use, ...]
-    kept: Any = None  # the constants among them
+    kept: object = None  # the constants among them
 
 
 def call_of(function: Any, *arguments: Any, **fields: Any) -> Call:
@@ -62,7 +62,7 @@ def call_of(function: Any, *arguments: Any, **fields: Any) -> Call:
     return Call(word(function)[1], tuple(map(word, arguments)), kept=arguments, **fields)
 
 
-def constant(encoded: bytes, uid: int = 0) -> tuple[Use, Any]:
+def constant(encoded: bytes, uid: int = 0) -> tuple[Use, object]:
     """Pass bytes by value. Return their Use, and the memory that it needs kept."""
     cell = ctypes.create_string_buffer(encoded, max(len(encoded), _CELL))
     return Use(Slot.ABSOLUTE, ctypes.addressof(cell), uid, True), cell

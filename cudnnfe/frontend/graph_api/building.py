@@ -23,7 +23,7 @@ from ...model.node import Graph
 from ...runtime.devices.current import current_handle
 from ...runtime.devices.handle import Handle
 from ...runtime.devices.properties import DeviceProperties, read_target
-from ...runtime.devices.targets import capability
+from ...runtime.devices.targets import NativeTarget, capability
 from ...runtime.gpu.cuda import device_count
 from ...runtime.native.library import get_backend_version
 from ..execution.kernel_cache import KernelCache
@@ -42,7 +42,7 @@ class Building(Description):
 
     _sm_version = -1
     _device: DeviceProperties | None = None
-    _target: Any = None  # as a built graph holds it
+    _target: NativeTarget | None = None
     _lowered: Lowered | None = None
     _meaning: Graph | None = None
     _preferred: Any = None
@@ -144,7 +144,7 @@ class Building(Description):
         self._meaning = graph if self._lowered else None
         return graph
 
-    def _as_asked(self, target: Any) -> Graph:
+    def _as_asked(self, target: NativeTarget | None) -> Graph:
         """Give the graph that cuDNN would get for a GPU."""
         if self._lowered and (not self._nodes or target is self._target):
             return self._lowered.graph

@@ -100,7 +100,9 @@ class Run:
             given[base.uid] = known._replace(alignment=max(known.alignment, view.alignment))
         return sorted(given.values(), key=lambda each: each.uid)
 
-    def _checker(self, given: list[Parameter], size: int, launches: Any = None) -> Replay:
+    def _checker(
+        self, given: list[Parameter], size: int, launches: list[Launch] | None = None
+    ) -> Replay:
         signature = Signature(given, {})
         return Replay(self.lowered.graph.tag, signature, launches, size, self.device or 0)
 
@@ -108,7 +110,7 @@ class Run:
         if self.plan is None or self.device is None:
             return None
         lowered, slots = self.lowered, {each.uid: n for n, each in enumerate(self.given)}
-        uses, kept = [], [*self.constants.values()]
+        uses, kept = [], list[object](self.constants.values())
         for each in self.parameters:
             if (uid := each.uid) in lowered.views:
                 base, start = lowered.views[uid]
