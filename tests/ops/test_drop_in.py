@@ -76,6 +76,14 @@ def test_it_compiles_for_any_length(device):
         compare(compiled, drawn(device, (2, 4, 9, 16), (2, 4, 11, 16)), is_causal=True)
 
 
+def test_shapes_that_come_again_get_their_own_options(device):
+    grouped = drawn(device, k=(2, 2, 7, 16))
+    compare(ours, grouped, enable_gqa=True)
+    with pytest.raises(RuntimeError):
+        ours(**grouped)
+    compare(ours, grouped, enable_gqa=True, is_causal=True, scale=0.1)
+
+
 def test_it_follows_autocast(device):
     tensors = drawn(device, dtype=torch.float32) | {"attn_mask": maker(device=device)(5, 7)}
     with torch.autocast(device, torch.bfloat16):
