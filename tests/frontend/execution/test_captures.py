@@ -66,8 +66,10 @@ def test_the_collector_may_drop(torch, owner):
 
 
 def test_a_compiling_thread_may_allocate_and_free(torch):
+    context = context_for(0)
+
     def as_any_library_may():
-        with entered(context_for(0)):
+        with entered(context):
             call("cuMemFree", call("cuMemAlloc", 1 << 22))
 
     with compiling_pool() as pool:
