@@ -18,6 +18,7 @@ from typing import Any
 from ...runtime.gpu.cuda import CAPTURE_LOCK, bindings, call
 from ...runtime.gpu.driver import entered
 from ...runtime.gpu.holding import hold
+from ...runtime.gpu.retention import sweep
 
 cdef enum:
     STREAM_NON_BLOCKING = 1
@@ -75,6 +76,7 @@ cdef class CapturedRun:
         if workspace == NULL and run.plan._workspace_size:
             self.workspace = DeviceMemory(native.context, run.plan._workspace_size)
             workspace = self.workspace.pointer
+        sweep()
         with CAPTURE_LOCK, entered(native.context), ExitStack() as cleanup:
             stream = int(call("cuStreamCreate", STREAM_NON_BLOCKING))
             cleanup.callback(call, "cuStreamDestroy", stream)

@@ -10,6 +10,7 @@ from ...runtime.devices.handle cimport Handle, open_handle
 from ...runtime.devices.properties cimport DeviceProperties, read_target
 from ...runtime.gpu.arrays cimport read_address
 from ...runtime.gpu.driver cimport is_capturing, read_stream
+from ...runtime.gpu.retention cimport sweep_unless_capturing
 from ...runtime.gpu.workspace cimport Loan
 from ...runtime.native.arguments cimport UNSET, read_real, wrong_type
 from ...runtime.native.descriptor cimport (
@@ -93,7 +94,6 @@ cdef class ExecutionPlan_v8(Runnable):
         return 0
 
     cdef int _finalize(self) except -1:
-        retention.sweep()
         finalize_for(self._target, self)
         text, self._text = self._text, None
         if text is not None:
@@ -169,6 +169,7 @@ cdef class ExecutionPlan_v8(Runnable):
         cdef bint capturing = (managed or self._retained) and is_capturing(stream)
         cdef int status
         cdef Pack pack = self._last_pack if arguments.pack is None else <Pack>arguments.pack
+        sweep_unless_capturing(stream)
         if capturing and self._retained:
             retention.retain_on_stream(<uintptr_t>stream, self)
         if managed:

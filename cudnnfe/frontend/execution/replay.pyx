@@ -8,6 +8,7 @@ from pthread cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 
 from ...runtime.devices.handle cimport NativeHandle, open_handle
 from ...runtime.gpu.driver cimport failed, is_capturing
+from ...runtime.gpu.retention cimport sweep_unless_capturing
 from ...runtime.gpu.workspace cimport Loan
 from ...runtime.native.library cimport cudnn, failure, state
 from .plan cimport ExecutionPlan_v8
@@ -211,6 +212,7 @@ cdef class Replay(Runnable):
         cdef bint capturing = is_capturing(stream)
         cdef Py_ssize_t done = 0
         cdef int status
+        sweep_unless_capturing(stream)
         if capturing:
             retention.retain_on_stream(<uintptr_t>stream, self)
         if self._workspace_size and workspace == NULL:

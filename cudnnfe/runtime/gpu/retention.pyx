@@ -1,34 +1,57 @@
 """Keep an object alive for as long as a CUDA graph that uses it.
 
 CUDA tells of a graph's end on a thread of its own, where neither CUDA nor Python may be called.
-So the callback only sets a flag, and the next `sweep` lets the object go.
+So the callback only sets a flag, and the next `sweep` lets the object go. That must
+not happen during a capture, which does not survive the unloading of a plan's kernels.
 """
 
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free
 
-from .cuda import bindings, call
+from .driver cimport is_capturing
+
+from .cuda import CAPTURE_LOCK, bindings, call
 from .driver import captured_graph
 
 cdef dict _held = {}  # by the address of the flag
+cdef bint _any_gone = False
 
 
 cdef void _graph_is_gone(void* flag) noexcept nogil:
+    global _any_gone
     (<int*>flag)[0] = 1
+    _any_gone = True
 
 
 def sweep() -> None:
-    """Release what only finished graphs held."""
-    for address in list(_held):
-        if address in _held and (<int*><uintptr_t>address)[0]:
-            kept = _held.pop(address)
-            free(<void*><uintptr_t>address)
-            del kept
+    """Release what only finished graphs held, unless another thread is capturing a bound run."""
+    global _any_gone
+    if not CAPTURE_LOCK.acquire(blocking=False):
+        return
+    try:
+        _any_gone = False
+        for address in list(_held):
+            if address in _held and (<int*><uintptr_t>address)[0]:
+                kept = _held.pop(address)
+                free(<void*><uintptr_t>address)
+                del kept
+    finally:
+        CAPTURE_LOCK.release()
+
+
+cdef int sweep_unless_capturing(void* stream) except -1:
+    if _any_gone and not is_capturing(stream):
+        sweep()
+    return 0
 
 
 def retain(graph: object, kept: object) -> None:
     """Tie an object to a CUgraph, its clones and its executable graphs."""
     sweep()
+    _tie(graph, kept)
+
+
+cdef int _tie(graph, kept) except -1:
     driver = bindings()
     cdef void* flag = calloc(1, sizeof(int))
     if flag == NULL:
@@ -42,9 +65,10 @@ def retain(graph: object, kept: object) -> None:
         call("cuGraphRetainUserObject", graph, token, 1, 0)
     finally:
         call("cuUserObjectRelease", token, 1)
+    return 0
 
 
 def retain_on_stream(stream: int, kept: object) -> None:
     """Tie an object to the graph that a stream is capturing, if it is capturing one."""
     if graph := captured_graph(stream):
-        retain(graph, kept)
+        _tie(graph, kept)

@@ -1,6 +1,8 @@
-"""Nothing that cudnnfe frees or compiles spoils a CUDA graph that is being captured."""
+"""What cudnnfe frees or compiles must not spoil a CUDA graph that is being captured."""
 
 import gc
+import time
+import weakref
 
 import pytest
 
@@ -25,9 +27,9 @@ def assert_a_capture_survives(torch, meanwhile):
     assert x.tolist() == [3] * 8
 
 
-def a_run(how):
+def a_captured_run():
     handle, values = fe.Handle(), {name: fe.DeviceArray(8) for name in "xy"}
-    run = runner(how, negation(handle, [1, 8, 1, 1], fe.DataType_t.FLOAT), handle, values)
+    run = runner("capture", negation(handle, [1, 8, 1, 1], fe.DataType_t.FLOAT), handle, values)
     run()
     return run
 
@@ -52,8 +54,7 @@ def plans_that_share_kernels():
 OWNERS = {
     "an array": lambda: fe.DeviceArray(1 << 22),
     "a handle": fe.Handle,
-    "a plan": lambda: a_run("execute"),
-    "a captured run": lambda: a_run("capture"),
+    "a captured run": a_captured_run,
     "a program": a_program_with_a_pooled_workspace,
     "a kernel cache": plans_that_share_kernels,
 }
@@ -63,6 +64,24 @@ OWNERS = {
 def test_the_collector_may_drop(torch, owner):
     kept = [OWNERS[owner]()]
     assert_a_capture_survives(torch, lambda: (kept.clear(), gc.collect()))
+
+
+def test_a_plan_that_only_a_dead_graph_holds_goes_at_the_next_run_outside_a_capture(torch):
+    handle = fe.Handle()
+    plan, other = (negation(handle, [1, 8, 1, 1], fe.DataType_t.FLOAT) for _ in range(2))
+    values = {name: torch.zeros(8, device="cuda") for name in "xy"}
+    other.execute(handle, values)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        plan.execute(handle, values)
+    watch = weakref.ref(plan)
+    del plan, graph
+    gc.collect()
+    time.sleep(0.5)  # CUDA tells of a graph's end on its own thread
+
+    assert_a_capture_survives(torch, lambda: other.execute(handle, values))
+    assert watch() is not None
+    other.execute(handle, values)
+    assert watch() is None
 
 
 def test_a_compiling_thread_may_allocate_and_free(torch):

@@ -1,0 +1,1 @@
+cdef int sweep_unless_capturing(void* stream) except -1
