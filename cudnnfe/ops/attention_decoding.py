@@ -6,11 +6,12 @@ long keys among the GPU's multiprocessors only in such a plan.
 
 from collections.abc import Mapping
 
-from ..compiler.kernels.sources import ELEMENT_TYPES, Source
+from ..compiler.kernels.sources import ELEMENT_TYPES
 from ..model.attention.limits import WIDEST
 from ..model.attention.options import TOP_LEFT, Settings
+from ..model.layout import ceiling
 from .arrays import BFLOAT16, DATA_TYPES, FLOAT, HALF, Array
-from .steps import Steps
+from .steps import Steps, source_of
 
 _PTX_TYPES = {HALF: '"f16"', BFLOAT16: '"bf16"'}
 _MMA_SINCE = 80  # a compute capability
@@ -52,12 +53,8 @@ def _broadcast_steps(bias: Array | None) -> list[int]:
 
 def queue(steps: Steps, given: Arrays, made: Arrays, how: Settings) -> None:
     """Queue the forward. ALiBi adds nothing, as with it the query sees only its own key."""
-    q, k, v, bias, table = (
-        given["q"],
-        given["k"],
-        given["v"],
-        *map(given.get, ("bias", "page_table")),
-    )
+    q, k, v = given["q"], given["k"], given["v"]
+    bias, table = given.get("bias"), given.get("page_table")
     (batch, heads, _, width), (pool, groups, page, value_width) = q.shape, v.shape
     group, pages = heads // groups, table.shape[1] if table else 1
     # Registers limit the heads of a block, and the blocks of a multiprocessor.
@@ -67,9 +64,9 @@ def queue(steps: Steps, given: Arrays, made: Arrays, how: Settings) -> None:
     macros = {"ELEMENT": ELEMENT_TYPES[DATA_TYPES[q.dtype]], "PTX_TYPE": _PTX_TYPES[q.dtype]}
     sizes = {"KEY_WIDTH": width, "VALUE_WIDTH": value_width, "ROWS": rows, "WARPS": _WARPS}
     sizes |= {"BLOCKS": resident, "PAGED": int(bool(table)), "BIASED": int(bool(bias))}
-    source = Source("ops/attention_decoding.cu", (*macros.items(), *sizes.items()))
+    source = source_of("ops/attention_decoding.cu", {**macros, **sizes})
 
-    keys, blocks = pages * page, batch * groups * -(-group // rows)
+    keys, blocks = pages * page, batch * groups * ceiling(group, rows)
     splits = _splits(blocks, min(keys, how.window or keys), steps.units * resident)
     parts = steps.scratch((batch, heads, splits, value_width + 2), FLOAT) if splits > 1 else None
     shape = [groups, group, splits, keys, int(how.causal == TOP_LEFT), how.window or 0]

@@ -9,6 +9,7 @@ from math import prod
 from ..compiler.kernels.sources import ELEMENT_TYPES, Source
 from ..compiler.linking.steps import Argument
 from ..model.attention.options import BOTTOM_RIGHT, Settings
+from ..model.layout import ceiling
 from .arrays import DATA_TYPES, Array
 from .steps import Steps
 
@@ -32,7 +33,7 @@ def _launch(
     for x in (q, k, v, tensors.get("do", tensors["o"]), tensors.get("bias", q)):
         shape += [step * (size > 1) for size, step in zip(x.shape[:3], x.strides, strict=False)]
     macros = (("ELEMENT", ELEMENT_TYPES[DATA_TYPES[q.dtype]]),)
-    blocks = -(-prod(q.shape[:3]) * _WARP // (_THREADS * rows))
+    blocks = ceiling(prod(q.shape[:3]) * _WARP, _THREADS * rows)
     steps.launch(Source("ops/attention_rows.cu", macros), name, blocks, _THREADS, *first, shape)
 
 

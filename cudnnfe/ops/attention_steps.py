@@ -14,7 +14,7 @@ from typing import Any
 from ..compiler.kernels.sources import Source
 from ..compiler.linking.steps import Argument
 from ..model.attention.options import SCALES
-from ..model.layout import packed_strides, rounded_up
+from ..model.layout import ceiling, packed_strides, rounded_up
 from . import attention_rows
 from .arrays import ALIGNMENT, BFLOAT16, FLOAT, ITEM_SIZES, Array, Shape, Spec
 from .attention_graphs import fused
@@ -57,7 +57,8 @@ class Call(Plan):
         self.huge_bias = bool(bias and bias.dtype == BFLOAT16)  # or so it may be
 
     def _launch(self, name: str, count: int, *arguments: Argument) -> None:
-        self.steps.launch(_KERNELS, name, -(-count // _THREADS), min(count, _THREADS), *arguments)
+        blocks = ceiling(count, _THREADS)
+        self.steps.launch(_KERNELS, name, blocks, min(count, _THREADS), *arguments)
 
     def _side_of(self, name: str) -> Side:
         return self.queries if name.removeprefix("d") in _QUERY_SIDE else self.keys

@@ -3,7 +3,7 @@
 from math import gcd
 from typing import NamedTuple
 
-from ..model.layout import ceiling, power_of_two
+from ..model.layout import ceiling, power_of_two, rounded_up
 from .arrays import ALIGNMENT
 from .slices import MOST_THREADS, SECTOR, WARP
 
@@ -68,7 +68,7 @@ def block_for(rows: Rows, budget: Budget) -> Block:
     def lanes_for(elements: int, segment: int) -> int:
         least = min(segment // size, vectors)
         team = min(max(ceiling(rows.columns, elements), least), most) * apart
-        return (team + -team % WARP if team > WARP else power_of_two(team)) // apart
+        return (rounded_up(team, WARP) if team > WARP else power_of_two(team)) // apart
 
     def filled(lanes: int) -> float:
         threads = budget.threads - budget.threads % (lanes * apart)

@@ -76,7 +76,7 @@ class _Call:
             unaligned = any(each.strides[place] % block.vector for each in slices.others)
             self.macros[f"{name}_spaced"] = int(unaligned or slices.along.strides[place] != 1)
         graph = centered, (slices.total, self.columns), activation, bool(statistics)
-        steps.shown = [GraphKey(norm_graphs.sketch, (*graph, tuple(types.items())))]
+        steps.shown = GraphKey(norm_graphs.sketch, (*graph, tuple(types.items())))
 
     def launch(self, *arrays: Array | None, tiles: int = 0, **own: object) -> None:
         """Queue norm.cu with some macros of its own. By default each tile has its own blocks."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..compiler.kernels.sources import Source
 from ..compiler.linking import steps as program
 from ..compiler.linking.steps import Argument, Fill, Function, Kernel
-from ..model.layout import span
+from ..model.layout import ceiling, span
 from .arrays import (
     ALIGNMENT,
     BFLOAT16,
@@ -20,7 +20,6 @@ from .arrays import (
 )
 
 C_TYPES = {HALF: "Half", BFLOAT16: "BFloat16", FLOAT: "float", None: "Absent"}  # as in rows.cuh
-_ONE = {HALF: 0x3C00, BFLOAT16: 0x3F80, FLOAT: 0x3F800000}
 _COPY_AXES, _COPY_THREADS = 16, 256
 _TILE, LEAST_TILED = 64, 16  # a side as in copy.cu, and the least that is worth one
 Values = Mapping[str, Array | float | None]
@@ -60,7 +59,7 @@ class Steps(program.Steps):
         super().__init__()
         self.units, self.capability = units, capability
         self.steps: list[Run | program.Launch] = []
-        self.shown: list[GraphKey] | None = None  # for `last_graphs`, if not each program that runs
+        self.shown: GraphKey | None = None  # for `last_graphs`: what our own kernels compute
         self.fitted = self.can_fit = False  # see fitting.py
 
     def scratch(self, shape: Shape, dtype: str, strides: Shape | None = None) -> Array:
@@ -68,19 +67,17 @@ class Steps(program.Steps):
         strides = Spec(shape, dtype, strides).steps
         return Array(shape, dtype, strides, self.buffer(span(shape, strides) * ITEM_SIZES[dtype]))
 
-    def fill(self, array: Array, value: int = 0) -> Array:
-        """Set an array and its gaps to 0. A float may be set to 1, and an int32 to any count."""
+    def fill(self, array: Array) -> Array:
+        """Set an array and its gaps to 0."""
         size, width = ITEM_SIZES[array.dtype], min(ITEM_SIZES[array.dtype], 4)
         if count := span(array.shape, array.strides) * size // width:
-            bits = _ONE.get(array.dtype, 1) * value
-            self.steps.append(Fill(count, width, bits, (array,)))
+            self.steps.append(Fill(count, width, 0, (array,)))
         return array
 
-    def run(self, make: Callable[..., object], *arguments: Hashable, values: Values) -> GraphKey:
+    def run(self, make: Callable[..., object], *arguments: Hashable, values: Values) -> None:
         """Queue the sketch `make(*arguments)` as a program. A value of None is left out."""
         given = {name: each for name, each in values.items() if each is not None}
-        self.steps.append(Run(key := GraphKey(make, arguments), given))
-        return key
+        self.steps.append(Run(GraphKey(make, arguments), given))
 
     def launch(
         self, source: Source, name: str, blocks: int, threads: int, *arguments: Argument
@@ -117,11 +114,11 @@ class Steps(program.Steps):
             axes[0], types = [row // unit, unit, unit], (f"Bytes<{unit}>",) * 2
         axes = [axis for axis in axes if axis[0] > 1]
         count = prod(size for size, *_ in axes)
-        name, blocks = "copy", -(-count // _COPY_THREADS)
+        name, blocks = "copy", ceiling(count, _COPY_THREADS)
         inner = next((axis for axis in axes[1:] if axis[1] == sizes[0]), None)  # the source's
         if inner and axes[0][2] == sizes[1] and min(inner[0], axes[0][0]) >= LEAST_TILED:
             axes = [axes[0], inner, *(axis for axis in axes[1:] if axis is not inner)]
-            tiles = (-(-size // _TILE) if i < 2 else size for i, (size, *_) in enumerate(axes))
+            tiles = (ceiling(size, _TILE) if i < 2 else size for i, (size, *_) in enumerate(axes))
             name, blocks = "transpose", prod(tiles)
         layout = [count, len(axes), *(n for axis in axes for n in axis)]
         layout += [0] * 3 * (_COPY_AXES + 1 - len(axes))

@@ -102,12 +102,11 @@ class Variant:
     @cached_property
     def graphs(self) -> list[OperationGraph_v8]:
         """The graphs of cuDNN's plans, or that which a kernel of ours computes."""
-        ran = list(dict.fromkeys(x.key for x in self.steps.steps if isinstance(x, Run)))
-        found = []
-        for key in ran if self.steps.shown is None else self.steps.shown:
+        if self.steps.shown:
             with suppress(NotSupportedError):  # cuDNN has no graph for a fused backward norm
-                found += self._planned(key) if key in ran else [self._built(key)]
-        return found
+                return [self._built(self.steps.shown)]
+        ran = dict.fromkeys(x.key for x in self.steps.steps if isinstance(x, Run))
+        return [graph for key in ran for graph in self._planned(key)]
 
     def _planned(self, key: GraphKey) -> list[OperationGraph_v8]:
         launches = self.device.part(key)._steps.launches

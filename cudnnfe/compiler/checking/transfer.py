@@ -6,7 +6,7 @@ import numpy as np
 
 from ...frontend.execution.device_array import DeviceArray
 from ...model.abi.dtypes import ELEMENTS
-from ...model.layout import span
+from ...model.layout import ceiling, span
 from ...model.numeric import Array, dtype_of
 from ...model.reference.values import folded, unfolded
 from ...model.tensor import Tensor
@@ -24,7 +24,7 @@ class Buffer:
         if offsets is not None:  # room for a whole entry after the last offset
             elements += int(offsets.max())
         self.bits = ELEMENTS[tensor.dtype].bits
-        self.end = start + -(-elements * self.bits // 8)
+        self.end = start + ceiling(elements * self.bits, 8)
 
     def _elements(self, raw: Array) -> Array:
         """View the memory as elements. Those under a byte fill it from its lowest bit."""
@@ -44,7 +44,7 @@ class Buffer:
         # An entry ends where the next begins, along its outermost axis.
         outer = max(range(1, len(shape)), key=lambda axis: strides[axis] * (shape[axis] > 1))
         for entry, (start, end) in enumerate(zip(self.offsets, self.offsets[1:], strict=False)):
-            kept = (*[slice(None)] * (outer - 1), slice(-(-int(end - start) // strides[outer])))
+            kept = (*[slice(None)] * (outer - 1), slice(ceiling(int(end - start), strides[outer])))
             view = np.ndarray(shape[1:], self.dtype, memory[int(start) :], strides=steps[1:])
             yield (entry, *kept), view[kept]
 

@@ -19,7 +19,7 @@ from ...model.kinds.resample import Resample, ResampleBackward, ResampleForward
 from ...model.kinds.reshape import Reshape
 from ...model.kinds.rng import Rng
 from ...model.kinds.sdpa import AttentionBackward
-from ...model.layout import Dims, span
+from ...model.layout import Dims, rounded_up, span
 from ...model.node import Node
 from . import scalars
 from .memory import Index, load, scratch
@@ -321,7 +321,8 @@ def _random(node: Rng, values: Arrays, memory: Recording) -> Arrays:
     if desc.distribution is c.CUDNN_RNG_DISTRIBUTION_UNIFORM:
         low, high = desc.uniform_dist_minimum, desc.uniform_dist_maximum
         return {"y": fractions(0) * (high - low) + low}
-    normal = np.sqrt(-2 * np.log(1 - fractions(0))) * np.cos(2 * pi * fractions(size + -size % 4))
+    radii = np.sqrt(-2 * np.log(1 - fractions(0)))
+    normal = radii * np.cos(2 * pi * fractions(rounded_up(size, 4)))
     return {"y": normal * desc.normal_dist_standard_deviation + desc.normal_dist_mean}
 
 

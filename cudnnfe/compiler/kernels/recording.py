@@ -8,7 +8,7 @@ import numpy as np
 
 from ...model.abi.enums import cudnnDataType_t
 from ...model.abi.errors import NotSupportedError
-from ...model.layout import Dims
+from ...model.layout import Dims, ceiling
 from ...model.tensor import Tensor
 from . import scalars
 from .fusion import Fixed
@@ -109,7 +109,7 @@ class Recording:
         # Distances from a guess at the mean are small, so their two moments do not cancel.
         longest = max(axes, key=x.shape.__getitem__)
         ranges = dict.fromkeys(axes, slice(1))
-        ranges[longest] = slice(None, None, -(-x.shape[longest] // _SAMPLES))
+        ranges[longest] = slice(None, None, ceiling(x.shape[longest], _SAMPLES))
         samples = x[tuple(ranges.get(axis, slice(None)) for axis in range(x.ndim))]
         guess = samples.mean(axes).reshape(ones)
         distance = x.mapped(partial(scalars.call, "subtract"), x, guess, reuses=False)

@@ -8,6 +8,7 @@ from ...frontend.execution import launches
 from ...frontend.execution.launches import Call, Slot, Use, Word, call_of, constant
 from ...frontend.execution.replay import Replay
 from ...frontend.execution.signature import Signature
+from ...model.layout import rounded_up
 from ...runtime.gpu.cuda import driver_function
 from ...runtime.gpu.kernels import loaded
 from ..kernels.sources import Source
@@ -28,7 +29,7 @@ def laid_out(needs: Sequence[Mapping[Hashable, int]]) -> tuple[dict[Hashable, in
     last: dict[Hashable, int] = {}
     for step, need in enumerate(needs):
         for buffer, size in need.items():
-            sizes[buffer], last[buffer] = max(sizes.get(buffer, 0), size + -size % _UNIT), step
+            sizes[buffer], last[buffer] = max(sizes.get(buffer, 0), rounded_up(size, _UNIT)), step
     offsets: dict[Hashable, int] = {}
     taken: list[tuple[int, int]] = []
     for step, need in enumerate(needs):

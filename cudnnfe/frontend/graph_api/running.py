@@ -14,6 +14,7 @@ from ...model.abi.errors import cudnnException
 from ...model.graph_api.errors import BAD_PACK, INVALID, UNSUPPORTED, failure
 from ...model.graph_api.lowering import Lowered
 from ...model.graph_api.table import items, sizes
+from ...model.layout import rounded_up
 from ...runtime.devices.handle import Handle
 from ...runtime.gpu import retention
 from ...runtime.gpu.cuda import driver_function
@@ -70,7 +71,7 @@ class Run:
         self.starts, self.scratch_size = {}, 0
         for uid, size in lowered.scratch.items():
             self.starts[uid] = self.scratch_size
-            self.scratch_size += size + -size % _UNIT
+            self.scratch_size += rounded_up(size, _UNIT)
         self.size = self.scratch_size + (plan.getWorkspaceSize() if plan else 0)
         of_plan = plan._signature.parameters if plan else parameters_of(lowered.graph)
         self.parameters = list(map(self._as_given, of_plan))

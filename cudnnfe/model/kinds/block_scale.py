@@ -6,7 +6,7 @@ from operator import mul
 
 from ..abi import enums as c
 from ..abi.dtypes import is_whole, type_name
-from ..layout import Dims
+from ..layout import Dims, ceiling
 from ..methods import DataType, Writer, data_type, method
 from ..node import H200, Backward, Drawing, Gradients, Incoming, Node
 from ..numeric import Array, Values, cannot, limits, np
@@ -41,7 +41,7 @@ class BlockScale(Node):
         """A scale may be padded, as its reordered form must be."""
         if not self.scale:
             return {"y": self.x.dims}
-        wanted = [-(-n // size) for n, size in zip(self.x.dims, self.blocks, strict=True)]
+        wanted = [ceiling(n, size) for n, size in zip(self.x.dims, self.blocks, strict=True)]
         if any(m < n for m, n in zip(self.scale.dims, wanted, strict=True)):
             raise blame(self, f"{{}} should have dims {wanted}, given {{}}", "scale", "x")
         return {"y": self.x.dims}

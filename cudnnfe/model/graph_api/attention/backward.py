@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from ...abi.frontend_enums import DataType_t, KnobType_t
-from ...layout import Dims, span
+from ...layout import Dims, rounded_up, span
 from ..attributes import Attributes
 from ..table import single
 from ..tensor import NOT_SET, Tensor_attributes
@@ -73,7 +73,7 @@ def _stores_scores(w: Writer, a: Backward) -> bool:
     if not _is_deterministic(w, a) or a._get("dBias"):
         return bool(a._get("dBias"))
     (batch, heads, queries, keys), limit = w.scores, os.environ.get(_LIMIT, "")
-    size = 2 * batch * heads * (queries + -queries % 64) * (keys + -keys % 128)
+    size = 2 * batch * heads * rounded_up(queries, 64) * rounded_up(keys, 128)
     can_order = (w.lowering.capability or 90) // 10 == 9 and w.lowering.version >= 92500
     can_order &= w.lowering.chooses_engine
     if ordered := can_order and limit.isdecimal() and size > int(limit):
@@ -170,7 +170,7 @@ def _along_rows(w: Writer, port: str) -> Tensor_attributes:
     x, scale = w.a._at(f"{port}_T"), w.a._at(f"Descale_{port}_T")
     if port != "dO" and not w.lowering.is_portable:  # the engine wants these strides
         (batch, heads, rows, _) = w.a._at(port).dim
-        tile = 4 * (rows + -rows % 128)
+        tile = 4 * rounded_up(rows, 128)
         scale = w.restrided(scale, scale.dim, (heads * tile, tile, batch * heads * tile, 1))
     return w.dequantized(x, scale)
 

@@ -8,6 +8,7 @@ from ...abi.frontend_enums import DataType_t
 from ...kinds.paged_cache import PagedCacheLoad
 from ...kinds.sdpa import AttentionForward
 from ...kinds.softmax import Softmax
+from ...layout import ceiling
 from ..attributes import Attributes
 from ..errors import INVALID, UNSUPPORTED, failure
 from ..tensor import NOT_SET, Tensor_attributes
@@ -66,7 +67,7 @@ def _cache(w: Writer, port: str) -> Tensor_attributes:
     if not (table := a._get(f"Page_table_{port}")):
         return w.loaded(port, turned=is_keys)
     pages = a._at(port)
-    if not table.ragged_offset and -(-a._keys // pages.dim[2]) != table.dim[2]:
+    if not table.ragged_offset and ceiling(a._keys, pages.dim[2]) != table.dim[2]:
         raise failure(INVALID, f"{a._label}: Page_table_{port} does not hold {a._keys} keys")
     y = dense(virtual(pages.data_type), (w.scores[0], pages.dim[1], a._keys, pages.dim[3]))
     if is_keys:
