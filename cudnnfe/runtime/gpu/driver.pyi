@@ -35,7 +35,7 @@ def context_for(device: Any) -> Context:
     """Return a GPU's primary context or, for None, the one that the CUDA runtime would use."""
 
 def allow_during_captures() -> None:
-    """Keep a thread of ours from spoiling another's capture, whatever it loads or collects."""
+    """Do as `relax_capture` does for good, in a thread of ours that runs beside a user's."""
 
 def captured_graph(stream: int, /) -> int:
     """Return the graph that a stream is capturing, or 0."""

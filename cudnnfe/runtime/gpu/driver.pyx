@@ -151,7 +151,7 @@ cdef void restore_capture(int mode) noexcept nogil:
 
 
 def allow_during_captures() -> None:
-    """Keep a thread of ours from spoiling another's capture, whatever it loads or collects."""
+    """Do as `relax_capture` does for good, in a thread of ours that runs beside a user's."""
     relax_capture()
 
 

@@ -115,7 +115,7 @@ def test_a_sum_may_gather_the_bits_that_each_term_lost_of_one_bias(either_refere
         s.output(f"sum{number}", each, fe.CUDNN_DATA_FLOAT)
     assert examined(s).passed
     with pytest.raises(Wrong):
-        examined(s, results=changing(lambda y: y * 1.5))
+        examined(s, results=changing(lambda y: y * 1.05))
 
 
 @pytest.mark.parametrize("clip", [6, 100])
