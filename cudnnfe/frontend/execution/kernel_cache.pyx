@@ -41,7 +41,7 @@ cdef class KernelCache(BackendDescriptor):
         pass
 
     def __dealloc__(self):
-        release(self)
+        release(self, self._graph)
 
     cdef str _label(self):
         return "the kernel cache"

@@ -49,7 +49,7 @@ cdef class ExecutionPlan_v8(Runnable):
         self._numerical_notes, self._behavior_notes = [], []
 
     def __dealloc__(self):
-        release(self)
+        release(self, (self._config, self._graph, self._target, self._kernel_cache))
 
     cdef str _label(self):
         if self._config is None:

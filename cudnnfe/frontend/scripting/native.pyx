@@ -38,7 +38,7 @@ cdef class Native(BackendDescriptor):
         pass
 
     def __dealloc__(self):
-        release(self)  # here, and not in the base class, so that it goes before what it points at
+        release(self, self.kept)
 
     cdef str _label(self):
         return self.name

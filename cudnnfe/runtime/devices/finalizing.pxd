@@ -2,4 +2,4 @@ from ..native.descriptor cimport BackendDescriptor
 
 
 cdef int finalize_for(target, BackendDescriptor built) except -1
-cdef void release(BackendDescriptor built) noexcept
+cdef int release(BackendDescriptor built, needed) except -1

@@ -1,8 +1,10 @@
 """Finalize graphs, and all that is made from them. Every route to cuDNN's engines passes here."""
 
 cimport cudnn_enums as c
+cimport cython
 
 from ..gpu.driver cimport Context, relax_capture, restore_capture
+from ..gpu.retention cimport drop
 from ..native.library cimport cudnn, failure, forget_last_error, state
 from .handle cimport NativeHandle
 
@@ -42,11 +44,28 @@ cdef int finalize_for(target, BackendDescriptor built) except -1:
     return 0
 
 
-cdef void release(BackendDescriptor built) noexcept:
+@cython.final
+@cython.no_gc
+cdef class _Remains:
+    """A descriptor whose object is gone, and what it points at."""
+
+    cdef void* desc
+    cdef int generation
+    cdef object needed
+
+    def __dealloc__(self):
+        if self.desc != NULL and self.generation in (0, state.generation + 1):
+            mode = relax_capture()
+            cudnn.cudnnBackendDestroyDescriptor(self.desc)
+            restore_capture(mode)
+
+
+cdef int release(BackendDescriptor built, needed) except -1:
     """Destroy one that may own kernels, which the collector may drop in the middle of a capture."""
-    cdef int mode
-    if built._desc != NULL and built._generation in (0, state.generation + 1):
-        mode = relax_capture()
-        cudnn.cudnnBackendDestroyDescriptor(built._desc)
-        restore_capture(mode)
-        built._desc = NULL
+    cdef _Remains remains = _Remains.__new__(_Remains)
+    remains.desc, remains.generation, remains.needed = built._desc, built._generation, needed
+    built._desc = NULL
+    if remains.generation == state.generation + 1:
+        last_reference, remains = [remains], None
+        drop(last_reference)
+    return 0

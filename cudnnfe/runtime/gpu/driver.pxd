@@ -53,6 +53,7 @@ cpdef Context context_for(device)
 cdef int relax_capture() noexcept nogil
 cdef void restore_capture(int mode) noexcept nogil
 cdef bint is_capturing(void* stream) except -1
+cdef bint may_be_capturing() except -1
 cdef int order_streams(void* first, void* then) except -1
 cdef void* read_stream(stream, str where) except? NULL
 

@@ -7,7 +7,7 @@ from libc.stdint cimport uintptr_t
 from ..native.arguments cimport read_int, wrong_type
 from ..native.library cimport state
 
-from .adapters import adapter_for
+from .adapters import adapter_for, current_streams
 from .cuda import call, driver_error, driver_function, start
 from ...model.abi.enums import cudnnStatus_t
 from ...model.abi.errors import BadParamError, ExecutionError, NotSupportedError
@@ -192,6 +192,23 @@ cdef bint is_capturing(void* stream) except -1:
     cdef int status = 0
     checked(cuda.cuStreamIsCapturing(stream, &status), "cuStreamIsCapturing")
     return status != 0
+
+
+cdef bint may_be_capturing() except -1:
+    """Tell whether a library's current stream is capturing, or this thread runs beside a user's.
+
+    CUDA cannot be asked whether any stream is.
+    """
+    if _started_in != state.generation:
+        return False
+    cdef int mode = relax_capture()
+    restore_capture(mode)
+    if mode == CAPTURE_MODE_RELAXED:
+        return True
+    try:
+        return any([each > STREAM_LEGACY and captured_graph(each) for _, each in current_streams()])
+    except (AttributeError, ImportError):  # the collector runs during a library's import too
+        return True
 
 
 def captured_graph(uintptr_t stream, /) -> int:

@@ -1,13 +1,13 @@
 # Generated from retention.pyx by `make stubs`. Do not edit.
-"""Keep an object alive for as long as a CUDA graph that uses it.
+"""Keep an object alive for as long as a CUDA graph uses it, or a capture could not survive its end.
 
 CUDA tells of a graph's end on a thread of its own, where neither CUDA nor Python may be called.
 So the callback only sets a flag, and the next `sweep` lets the object go. That must
-not happen during a capture, which does not survive the unloading of a plan's kernels.
+not happen during a capture, which does not survive the destruction of a plan.
 """
 
 def sweep() -> None:
-    """Release what only finished graphs held, unless another thread is capturing a bound run."""
+    """Release what has waited for this, unless another thread is capturing a bound run."""
 
 def retain(graph: object, kept: object) -> None:
     """Tie an object to a CUgraph, its clones and its executable graphs."""

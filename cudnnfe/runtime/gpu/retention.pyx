@@ -1,19 +1,20 @@
-"""Keep an object alive for as long as a CUDA graph that uses it.
+"""Keep an object alive for as long as a CUDA graph uses it, or a capture could not survive its end.
 
 CUDA tells of a graph's end on a thread of its own, where neither CUDA nor Python may be called.
 So the callback only sets a flag, and the next `sweep` lets the object go. That must
-not happen during a capture, which does not survive the unloading of a plan's kernels.
+not happen during a capture, which does not survive the destruction of a plan.
 """
 
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free
 
-from .driver cimport is_capturing
+from .driver cimport is_capturing, may_be_capturing
 
 from .cuda import CAPTURE_LOCK, bindings, call
 from .driver import captured_graph
 
 cdef dict _held = {}  # by the address of the flag
+cdef list _dropped = []
 cdef bint _any_gone = False
 
 
@@ -24,7 +25,7 @@ cdef void _graph_is_gone(void* flag) noexcept nogil:
 
 
 def sweep() -> None:
-    """Release what only finished graphs held, unless another thread is capturing a bound run."""
+    """Release what has waited for this, unless another thread is capturing a bound run."""
     global _any_gone
     if not CAPTURE_LOCK.acquire(blocking=False):
         return
@@ -35,8 +36,21 @@ def sweep() -> None:
                 kept = _held.pop(address)
                 free(<void*><uintptr_t>address)
                 del kept
+        while _dropped:
+            _dropped.pop()
     finally:
         CAPTURE_LOCK.release()
+
+
+cdef int drop(list last_reference) except -1:
+    """Empty a list, and let its items go: at once, or if that could end a capture, in a sweep."""
+    global _any_gone
+    _dropped.extend(last_reference)
+    last_reference.clear()
+    _any_gone = True
+    if not (CAPTURE_LOCK._is_owned() or may_be_capturing()):
+        sweep()
+    return 0
 
 
 cdef int sweep_unless_capturing(void* stream) except -1:

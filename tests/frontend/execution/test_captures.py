@@ -34,6 +34,14 @@ def a_captured_run():
     return run
 
 
+def a_plan(handle=None):
+    handle = handle or fe.Handle()
+    plan = negation(handle, [1, 8, 1, 1], fe.DataType_t.FLOAT)
+    plan.execute(handle, {name: fe.DeviceArray(8) for name in "xy"})
+    assert plan.needs_cuda_graph_retention()
+    return plan
+
+
 def a_program_with_a_pooled_workspace():
     s, handle = fe.Sketch(), fe.Handle()
     y = s.input("x", [1, 2048, 64]) @ s.input("w", [1, 64, 2048])
@@ -54,6 +62,7 @@ def plans_that_share_kernels():
 OWNERS = {
     "an array": lambda: fe.DeviceArray(1 << 22),
     "a handle": fe.Handle,
+    "a plan": a_plan,
     "a captured run": a_captured_run,
     "a program": a_program_with_a_pooled_workspace,
     "a kernel cache": plans_that_share_kernels,
@@ -64,6 +73,41 @@ OWNERS = {
 def test_the_collector_may_drop(torch, owner):
     kept = [OWNERS[owner]()]
     assert_a_capture_survives(torch, lambda: (kept.clear(), gc.collect()))
+
+
+@pytest.mark.parametrize("where", ["the capturing thread", "a compiling thread"])
+def test_a_plan_that_is_dropped_in_a_capture_goes_at_the_next_run_outside_one(torch, where):
+    handle = fe.Handle()
+    kept, other = [a_plan(handle)], a_plan(handle)
+    watch, values = weakref.ref(kept[0]._config), {x: torch.zeros(8, device="cuda") for x in "xy"}
+    with compiling_pool() as pool:
+        here = where == "the capturing thread"
+        assert_a_capture_survives(
+            torch, kept.clear if here else lambda: pool.submit(kept.clear).result()
+        )
+    assert watch() is not None
+    other.execute(handle, values)
+    assert watch() is None
+
+
+def test_a_plan_may_be_dropped_in_cupys_capture(handle):
+    cupy = pytest.importorskip("cupy")
+    kept, x = [a_plan(handle)], cupy.zeros(8) + 1
+    x += 1  # compiles
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        kept.clear()
+        x += 1
+        stream.end_capture().launch()
+        assert x.tolist() == [3] * 8
+
+
+def test_a_plan_that_is_dropped_outside_a_capture_goes_at_once(torch):
+    plan = a_plan()
+    watch = weakref.ref(plan._config)
+    del plan
+    assert watch() is None
 
 
 def test_a_plan_that_only_a_dead_graph_holds_goes_at_the_next_run_outside_a_capture(torch):
