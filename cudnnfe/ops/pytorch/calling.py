@@ -39,7 +39,7 @@ def _is_lazy(tensor: torch.Tensor | None) -> bool:
 
 def is_functionalizing() -> bool:
     """Tell whether `torch.func.functionalize` is on, which takes no autograd function."""
-    if torch.compiler.is_compiling() or not torch._C._are_functorch_transforms_active():
+    if not torch._C._are_functorch_transforms_active() or torch.compiler.is_compiling():
         return False
     functorch = torch._C._functorch
     return any(

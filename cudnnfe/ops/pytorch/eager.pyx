@@ -1,5 +1,7 @@
 """Run an operation on plain tensors without the dispatcher, which is slower than most kernels."""
 
+cimport cython
+
 from ..gradients cimport BackwardWiring
 from ..running cimport run_variant
 
@@ -19,6 +21,11 @@ cdef tuple WATCHERS = (
     torch._C._are_functorch_transforms_active,
     torch._C._get_tracing_state,
 )
+# These see an operator, but not what `direct` runs in its place.
+cdef tuple OPERATOR_WATCHERS = (
+    torch._C._is_torch_function_mode_enabled, torch._C._autograd._profiler_enabled
+)
+cdef dict CLASSES = {"int": int, "float": float, "str": str, "bool": bool, "List[int]": list}
 cdef dict _dual = vars(forward_ad)
 
 
@@ -37,7 +44,7 @@ def direct(
     return _direct(operation, values, options)
 
 
-cdef object _direct(operation, tuple values, tuple options):
+cdef object _direct(operation, tuple values, tuple options, bint as_operator=False):
     cdef bint recording = is_grad_enabled(), needs_gradients = False
     for value in values:
         if type(value) is Tensor or type(value) is Parameter:
@@ -48,11 +55,71 @@ cdef object _direct(operation, tuple values, tuple options):
         return None
     try:
         if not needs_gradients:
-            return run_variant(operation, values, options, None, False)[0]
-        results = FUNCTIONS[operation.name](*values, options)
+            return run_variant(operation, values, options, None, as_operator)[0]
+        results = None if as_operator else FUNCTIONS[operation.name](*values, options)
     except (BadParamError, TypeError):
         return None
-    return results if type(results) is tuple else (results,)
+    return results if results is None or type(results) is tuple else (results,)
+
+
+def packed(results: Sequence[Any], first: Any = None) -> Any:
+    """Return results as an operator does. An absent one becomes an empty tensor like `first`."""
+    if first is not None:
+        results = [first.new_empty(0) if each is None else each for each in results]
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+cdef bint _is_exactly(value, kind) except -1:
+    """Tell whether the dispatcher would pass an option on as it is."""
+    if type(value) is not kind:
+        return False
+    if kind is list:
+        return all([_is_exactly(each, int) for each in <list>value])
+    return kind is not int or value.bit_length() < 64
+
+
+@cython.final
+cdef class Shortcut:
+    """Stands between an operator and the dispatcher, and takes the calls of a compiled graph.
+
+    The dispatcher would enter Python twice for each, to find that there is nothing to record.
+    """
+
+    cdef object _operation, _dispatch
+    cdef Py_ssize_t _tensors
+    cdef list _options
+
+    def __cinit__(self, operation: Any, operator: Any) -> None:
+        self._operation, self._dispatch = operation, operator._op
+        self._tensors, self._options = len(operation.arrays), []
+        for each in operator._schema.arguments[self._tensors :]:
+            is_optional = isinstance(each.type, torch.OptionalType)
+            kind = CLASSES[str(each.type.getElementType() if is_optional else each.type)]
+            default = each.default_value if each.has_default_value() else ...
+            self._options.append((each.name, kind, is_optional, default))
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        options = self._read(arguments, named)
+        if options is not None and not any([watcher() for watcher in OPERATOR_WATCHERS]):
+            if results := _direct(self._operation, arguments[: self._tensors], options, True):
+                return packed(results, arguments[0])
+        return self._dispatch(*arguments, **named)
+
+    cdef tuple _read(self, tuple arguments, dict named):
+        """Return the options, or None if the dispatcher would convert or refuse the call."""
+        cdef Py_ssize_t place = self._tensors, used = 0
+        cdef list options = []
+        for name, kind, is_optional, value in self._options:
+            if place < len(arguments):
+                value = arguments[place]
+            elif name in named:
+                value, used = named[name], used + 1
+            if not (is_optional and value is None or _is_exactly(value, kind)):
+                return None
+            options.append(tuple(value) if kind is list else value)
+            place += 1
+        is_whole = self._tensors <= len(arguments) <= place and used == len(named)
+        return tuple(options) if is_whole else None
 
 
 def record(operation: Any, ctx: Any, *arguments: Any) -> Any:

@@ -17,7 +17,7 @@ from ..batching import in_one_call
 from ..gradients import BackwardWiring
 from ..operation import Operation, Options, for_each_operation, register_all
 from .calling import apply, queue
-from .eager import backward, record
+from .eager import Shortcut, backward, packed, record
 from .tables import FUNCTIONS, OPERATORS, TRANSFORMABLE, spec_of, split
 
 _library: Any = torch.library.Library("cudnnfe", "DEF")  # type: ignore[no-untyped-call]
@@ -30,19 +30,12 @@ def _specs(tensors: Sequence[torch.Tensor | None]) -> list[Spec | None]:
     return [None if each is None else spec_of(each) for each in tensors]
 
 
-def _packed(results: Sequence[Any], first: torch.Tensor | None = None) -> Any:
-    """Return results as an operator does. An absent one becomes an empty tensor like `first`."""
-    if first is not None:
-        results = [first.new_empty(0) if each is None else each for each in results]
-    return tuple(results) if len(results) > 1 else results[0]
-
-
 def _listed(results: Any) -> Sequence[Any]:
     return results if isinstance(results, (tuple, list)) else (results,)
 
 
 def _real(name: str, *arguments: Any) -> Any:
-    return _packed(queue(*split(name, arguments), None, True), arguments[0])
+    return packed(queue(*split(name, arguments), None, True), arguments[0])
 
 
 def _fake(name: str, *arguments: Any) -> Any:
@@ -56,7 +49,7 @@ def _fake(name: str, *arguments: Any) -> Any:
         return first.new_empty_strided(spec.shape, spec.strides, dtype=dtype)
 
     specs = operation.describe(_specs(tensors), options)
-    return _packed([each and empty(each) for each in specs], first)
+    return packed([each and empty(each) for each in specs], first)
 
 
 def _mapped(name: str, info: Any, dims: Sequence[int | None], *arguments: Any) -> tuple[Any, Any]:
@@ -80,7 +73,7 @@ def _mapped(name: str, info: Any, dims: Sequence[int | None], *arguments: Any) -
         samples = (call(sample(place), options) for place in range(size))
         found = [(torch.stack(each), 0) for each in zip(*samples, strict=True)]
     results, places = zip(*(x or (tensors[0].new_empty(0), None) for x in found), strict=True)
-    return _packed(results), _packed(places)
+    return packed(results), packed(places)
 
 
 def _save(name: str, ctx: Any, inputs: Sequence[Any], output: Any) -> list[Any]:
@@ -126,7 +119,8 @@ def _define(operation: Operation) -> None:
     results = ", ".join(["Tensor"] * len(operation.results))
     results = f"({results})" if len(operation.results) > 1 else results
     _library.define(f"{name}({', '.join((*tensors, *operation.options))}) -> {results}")
-    OPERATORS[name] = getattr(torch.ops.cudnnfe, name).default
+    OPERATORS[name] = operator = getattr(torch.ops.cudnnfe, name).default
+    operator._op = Shortcut(operation, operator)  # before anything has taken its hash from that
     for device in ("CUDA", "CPU"):  # for the CPU it raises our error
         _library.impl(name, partial(_real, name), device)
     full = f"cudnnfe::{name}"
