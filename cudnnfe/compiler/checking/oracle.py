@@ -89,9 +89,10 @@ class _Tracer:
         self._places = count()
 
     def _matmul(self, a: Traced, b: Traced) -> Traced:
-        """Have b's rows dense, as neighbouring threads read along them."""
+        """Compute it once. Neighbouring threads go along the rows of b and of the result."""
         a, b = self.memory.stored(a), self.memory.stored(b, tuple(range(b.ndim)))
-        return self.memory.plainly_multiplied(a, b)
+        product = self.memory.plainly_multiplied(a, b)
+        return self.memory.stored(product, tuple(range(product.ndim)))
 
     def _apart(self, arrays: dict[str, Traced]) -> dict[str, Traced]:
         """Store arrays, and end the kernel, as one that reduces and errs is slow to compile."""

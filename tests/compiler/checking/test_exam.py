@@ -14,7 +14,7 @@ from cudnnfe.model.reference.folding import Folding, work_of
 from cudnnfe.runtime.gpu.kernels import compiled
 from cudnnfe.tooling.sweep.graphs import drawn
 from tests.compiler.checking.emulation import as_a_gpu, results_of
-from tests.compiler.checking.host import as_if_large, examined, poke
+from tests.compiler.checking.host import Host, as_if_large, examined, poke
 from tests.compiler.checking.networks import network
 
 HALF, BFLOAT16 = fe.CUDNN_DATA_HALF, fe.CUDNN_DATA_BFLOAT16
@@ -238,3 +238,13 @@ def test_a_layer_folds_to_what_numpy_does_quickly():
 @pytest.mark.parametrize("capability", [75, 90, 120])
 def test_the_probes_compile(capability):
     assert compiled(PROBES.text(), capability)
+
+
+def test_the_plain_program_computes_a_product_once():
+    s = fe.Sketch()
+    y = s.input("x", [1, 512, 256], HALF) @ s.input("w", [1, 256, 128], HALF)
+    s.output("largest", s.reduce(s.output("y", y, HALF), fe.CUDNN_REDUCE_TENSOR_AMAX, (1, 2)))
+    graph = s._plain
+    wanted = [each.uid for each in graph.stored if each.uid in graph.written]
+    plain = oracle.Oracle(Host(), Folding(graph), graph.tensors, wanted, [], {})
+    assert sum("<= 255;" in each.source.generated for each in plain.steps.launches) == 1
