@@ -10,14 +10,13 @@ from typing import Any
 import cudnnfe as fe
 
 from .attention_cases import ALONE, combination, error_ratios
-from .figures import BenchmarkError, Figure, Unavailable
+from .figures import Figure, Unavailable, require_agreement
 from .machine import cuda_torch
 from .timing import compare, compare_on_gpu
 
 BATCH, HEADS, LENGTH, WIDTH = SHAPE = 4, 16, 4096, 128
 WINDOW, SOFT_CAP, PAGE = 1024, 30.0, 64
 ROUNDS, CALLS_PER_ROUND, COMBINATIONS, NEW_LENGTHS = 9, 5, 12, 200
-TOLERANCE = 0.02  # of the norm of the result
 Attend = Callable[..., Any]
 
 
@@ -62,9 +61,8 @@ def _contest(torch: Any, title: str, ours: Attend, rivals: dict[str, Attend]) ->
     for direction, work in mine.items():
         timed = {}
         for name, other in theirs.items():
-            expected = other[direction]().float()
-            if not (work() - expected).norm() <= TOLERANCE * expected.norm():
-                raise BenchmarkError(f"the {direction} of {title} attention and {name} disagree")
+            what = f"against {name}, the {direction} of {title} attention"
+            require_agreement(what, work(), other[direction]())
             timed[name] = compare_on_gpu(work, other[direction], torch, ROUNDS, CALLS_PER_ROUND)
         best = min(timed, key=lambda name: timed[name].theirs)
         group = f"Attention {direction} at {list(SHAPE)}, GPU time"

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import cudnnfe as fe
 from cudnnfe.ops import fitting
 
-from .figures import BenchmarkError, Figure
+from .figures import Figure, require_agreement
 from .machine import cuda_torch
 from .timing import compare_on_gpu
 
-ROUNDS, CALLS_PER_ROUND, SEEDED, TOLERANCE = 5, 5, 40, 0.02
+ROUNDS, CALLS_PER_ROUND, SEEDED = 5, 5, 40
 Work = Callable[[], Any]
 
 
@@ -101,9 +101,7 @@ def figures_of(torch: Any, group: str, shape: Shape) -> Iterator[Figure]:
             for _ in range(fitting.calls_needed()):
                 ours()
             fitting.wait()
-        expected = theirs().float()
-        if not (ours() - expected).norm() <= TOLERANCE * expected.norm():
-            raise BenchmarkError(f"attention and PyTorch's disagree at {shape}")
+        require_agreement(f"attention at {shape}", ours(), theirs())
         timed = compare_on_gpu(ours, theirs, torch, ROUNDS, CALLS_PER_ROUND)._asdict()
         yield Figure(
             f"{group}, {direction}", str(shape), "µs", against="eager", target=1.15, **timed

@@ -5,7 +5,7 @@ from typing import Any
 
 import cudnnfe as fe
 
-from .figures import BenchmarkError, Figure
+from .figures import Figure, require_agreement
 from .layer_cases import Layer, rounded, tuned_to
 from .layers import CALLS_PER_ROUND, ROUNDS, TOLERANCE, Contest
 from .machine import cuda_torch
@@ -48,8 +48,7 @@ def race_for(layer: Layer, torch: Any) -> Callable[[], Figure]:
         return y, *torch.autograd.grad(y, learning, by_hand.arrays["dy"])
 
     for name, found, expected in zip(by_hand.results, derived(), by_hand.eager(), strict=True):
-        if not (found.float() - expected.float()).norm() <= TOLERANCE * expected.float().norm():
-            raise BenchmarkError(f"{layer.title}: the derived {name} differs from PyTorch's")
+        require_agreement(f"{layer.title}: the derived {name}", found, expected, TOLERANCE)
 
     def race() -> Figure:
         timed = compare_on_gpu(derived, by_hand.ours, torch, ROUNDS, CALLS_PER_ROUND)

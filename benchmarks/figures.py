@@ -1,6 +1,7 @@
 """What a section of the benchmark reports."""
 
 from dataclasses import dataclass
+from typing import Any
 
 PROCESS = "process"  # the group of the rows that are about no one workload
 
@@ -11,6 +12,12 @@ class Unavailable(Exception):
 
 class BenchmarkError(Exception):
     """One side of a comparison could not be built or run, or the two did different work."""
+
+
+def require_agreement(what: str, ours: Any, theirs: Any, tolerance: float = 0.02) -> None:
+    """Hold two tensors to a share of the second's norm. The default suits roundings to bfloat16."""
+    if not (ours.float() - theirs.float()).norm() <= tolerance * theirs.float().norm():
+        raise BenchmarkError(f"{what} differs from PyTorch's")
 
 
 @dataclass(frozen=True)

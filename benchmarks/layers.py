@@ -10,7 +10,7 @@ from typing import Any
 
 import cudnnfe as fe
 
-from .figures import BenchmarkError, Figure
+from .figures import Figure, require_agreement
 from .layer_cases import Array, Layer, bottleneck, held_out, linear, rounded, tuned_to
 from .machine import cuda_torch, shared_handle
 from .timing import compare_on_gpu
@@ -146,9 +146,7 @@ class Contest:
     def _check(self) -> None:
         self.ours()
         for name, expected in zip(self.results, self.eager(), strict=True):
-            error = (self.arrays[name].float() - expected.float()).norm()
-            if not error <= TOLERANCE * expected.float().norm():
-                raise BenchmarkError(f"{self.title}: {name} differs from PyTorch's")
+            require_agreement(f"{self.title}: {name}", self.arrays[name], expected, TOLERANCE)
 
     def figures(self, group: str) -> Iterator[Figure]:
         """Time it against the faster PyTorch and, if it is bound by memory, against a copy."""

@@ -1,17 +1,19 @@
 """A GPT's training step with `fe.ops`, against the same in plain PyTorch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 from samples.operations.gpt import initial_weights, loss
 
 from .figures import BenchmarkError, Figure
 from .machine import cuda_torch
+from .processes import in_shares
 from .timing import compare, repeat
 
 LAYERS, WIDTHS, VOCABULARY, BATCH, LENGTH = 4, (768, 2048), 50_304, 8, 1024
-ROUNDS, STEPS_PER_ROUND = 5, 2
+ROUNDS, STEPS_PER_ROUND = 10, 2
 
 
 def _peak_megabytes(torch: Any, step: Callable[[], object]) -> float:
@@ -20,7 +22,7 @@ def _peak_megabytes(torch: Any, step: Callable[[], object]) -> float:
     return float(torch.cuda.max_memory_allocated()) / 1e6
 
 
-def _figures(torch: Any, width: int, compiled: bool) -> Iterator[Figure]:
+def _race_for(torch: Any, width: int, compiled: bool) -> Callable[[], Iterator[Figure]]:
     placed = {"device": "cuda", "dtype": torch.bfloat16}
     weights = initial_weights(LAYERS, width, VOCABULARY, LENGTH, **placed)
     tokens = torch.randint(VOCABULARY, (BATCH, LENGTH + 1), device="cuda")
@@ -36,16 +38,27 @@ def _figures(torch: Any, width: int, compiled: bool) -> Iterator[Figure]:
         raise BenchmarkError("the two GPTs' losses differ")
     mode, against = ("compiled", "torch.compile") if compiled else ("eager", "PyTorch")
     row = partial(Figure, f"A GPT step, {LAYERS} layers of width {width:,}", against=against)
-    loops = (partial(repeat, each, torch) for each in sides)
-    timed = compare(next(loops), next(loops), ROUNDS, calls=STEPS_PER_ROUND)
-    yield row(f"{mode}, wall time", "µs", target=1.0, **timed._asdict())
-    ours, theirs = (_peak_megabytes(torch, each) for each in sides)
-    yield row(f"{mode}, peak memory", "MB", ours, theirs=theirs, ratio=ours / theirs, target=1.0)
+    torch.cuda.empty_cache()
+
+    def race() -> Iterator[Figure]:
+        loops = (partial(repeat, each, torch) for each in sides)
+        timed = compare(next(loops), next(loops), ROUNDS, calls=STEPS_PER_ROUND)
+        yield row(f"{mode}, wall time", "µs", target=1.0, **timed._asdict())
+        ours, theirs = (_peak_megabytes(torch, each) for each in sides)
+        yield row(
+            f"{mode}, peak memory", "MB", ours, theirs=theirs, ratio=ours / theirs, target=1.0
+        )
+        torch.cuda.empty_cache()
+
+    return race
+
+
+def _ready(cases: Sequence[tuple[int, bool]]) -> Callable[[], list[Figure]]:
+    races = [_race_for(cuda_torch(), *each) for each in cases]
+    return lambda: [figure for race in races for figure in race()]
 
 
 def model() -> Iterator[Figure]:
     """Compare the forward and backward passes at each width, eager and compiled."""
-    torch = cuda_torch()
-    for width in WIDTHS:
-        for compiled in (False, True):
-            yield from _figures(torch, width, compiled)
+    cuda_torch()
+    yield from in_shares(_ready, [*product(WIDTHS, (False, True))])

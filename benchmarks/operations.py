@@ -10,7 +10,7 @@ from unittest.mock import patch
 import cudnnfe as fe
 from cudnnfe.runtime.storage import entries
 
-from .figures import BenchmarkError, Figure, Unavailable
+from .figures import Figure, Unavailable, require_agreement
 from .machine import cuda_torch
 from .timing import compare, compare_on_gpu, repeat
 
@@ -18,7 +18,6 @@ LARGE, MEDIUM, TINY = (8192, 4096), (1025, 2048), (4, 64)
 LOGITS, LONG_ROW = (4096, 50_304), (1, 131_072)
 BATCH, CHANNELS, LENGTH, WIDTH, MIXER_WIDTH = 8, 2048, 4096, 4, 7
 ROUNDS, CALLS_PER_ROUND = 9, 5
-TOLERANCE = 0.02  # of the norm of the result: PyTorch rounds to bfloat16 between its calls
 FORWARD, RECORDING, BACKWARD, BOTH = "forward", "forward for gradients", "backward", "both ways"
 
 
@@ -140,8 +139,7 @@ def _figures(contest: Contest, torch: Any) -> Iterator[Figure]:
             (ours[FORWARD](), theirs[FORWARD]()),
             (ours[BOTH]()[0], theirs[BOTH]()[0]),
         ):
-            if not (mine - other).float().norm() <= TOLERANCE * other.float().norm():
-                raise BenchmarkError(f"{contest.title} and {against} disagree")
+            require_agreement(f"against {against}, {contest.title}", mine, other)
         for clock, targets in (("GPU", contest.on_gpu), ("wall", contest.in_a_loop)):
             for work, target in targets.items():
                 if clock == "GPU":

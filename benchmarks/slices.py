@@ -11,7 +11,7 @@ from typing import Any
 
 import cudnnfe as fe
 
-from .figures import BenchmarkError, Figure
+from .figures import Figure, require_agreement
 from .machine import cuda_torch
 from .processes import in_shares
 from .slice_cases import NORMS, ONCE_SLOW, Call, seeded
@@ -19,7 +19,6 @@ from .timing import time_on_gpu
 
 SEED = 2  # the kernels' rules were set on seed 1
 ROUNDS, CALLS_PER_ROUND, CALLS_IN_A_JIT = 3, 4, 20
-TOLERANCE = 0.02  # of the norm of a result, for the roundings to bfloat16
 FORWARD, BOTH = WAYS = "forward", "both ways"
 RIVALS = "eager", "torch.compile"
 Work = Callable[[], Any]
@@ -104,8 +103,7 @@ class Contest:
             forward(), both()
         ours, eager = ([x(), *both()] for x, both in map(self.sides.get, ("ours", "eager")))  # type: ignore[misc]
         for found, expected in zip(ours, eager, strict=True):
-            if not (found - expected).float().norm() <= TOLERANCE * expected.float().norm():
-                raise BenchmarkError(f"{call} differs from PyTorch's")
+            require_agreement(str(call), found, expected)
 
     def figures(self) -> Iterator[Figure]:
         """Time the sides in turn."""
