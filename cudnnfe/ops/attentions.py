@@ -12,7 +12,7 @@ from .arrays import FLOAT, FLOATS, Shape, Spec, expect, like
 from .attention_checks import Checked, laid_like
 from .attention_plan import BY_HEAD
 from .attention_steps import FACTORS, Arrays, Call, is_direct
-from .frameworks import apply
+from .frameworks import apply, is_tensor
 from .operation import Batching, Gradient, Operation, Options, register
 from .options import read_integer, read_real
 from .steps import Steps
@@ -152,7 +152,7 @@ DETERMINISTIC_INFERENCE = _for_inference("deterministic_attention_for_inference"
 
 
 def _is_deterministic(asked: bool, q: object) -> bool:
-    if asked or not hasattr(q, "__torch_function__"):
+    if asked or not is_tensor(q):
         return asked
     import torch
 
@@ -192,7 +192,7 @@ def _seed(given: object, q: Any) -> object:
     """Return the seed that is given, or draw one on q's GPU if its library has a generator."""
     if given is not None:
         return _words(given)
-    if hasattr(q, "__torch_function__"):
+    if is_tensor(q):
         import torch
 
         return torch.randint(2**31 - 1, (2,), dtype=torch.int32, device=q.device)

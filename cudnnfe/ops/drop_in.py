@@ -12,7 +12,7 @@ from ..runtime.native.library import get_backend_version
 from .arrays import HALF, Shape, Spec
 from .attention_checks import Checked
 from .attentions import attention
-from .frameworks import as_type, autocast_type, untraced
+from .frameworks import as_type, autocast_type, is_tensor, untraced
 
 _UNIT = 8  # a width is a multiple of it
 
@@ -176,7 +176,7 @@ def scaled_dot_product_attention(
 
     What cuDNN's fused attention does not take, such as float32 or the CPU, goes to PyTorch's own.
     """
-    if not hasattr(query, "__torch_function__"):
+    if not is_tensor(query):
         raise TypeError(
             f"query is {type(query).__name__}, and must be a tensor: for others, use attention"
         )

@@ -14,13 +14,21 @@ _direct: Callable[..., Sequence[Any] | None] | None = None  # once an operation 
 _keys = count()  # none is used twice, as a compiled graph may outlive its function
 
 
+def is_tensor(value: object) -> bool:
+    """Tell whether a value is PyTorch's, in a way that Dynamo can trace.
+
+    It fails on sys.modules while that grows, and in PyTorch 2.7 a computed tensor shows no methods.
+    """
+    return hasattr(value, "__torch_function__") or hasattr(value, "is_nested")
+
+
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """Have torch.compile run a function on fake tensors, where it could not trace its Python."""
     UNTRACED[key := str(next(_keys))] = function  # Dynamo would make a symbol of a number
 
     def call(*arguments: Any, **options: Any) -> Any:
         for each in (*arguments, *options.values()):
-            if hasattr(each, "__torch_function__"):
+            if is_tensor(each):
                 import torch
 
                 if not torch.compiler.is_dynamo_compiling():
@@ -35,7 +43,7 @@ def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def autocast_type(value: Any) -> str:
     """Name the type that autocast would give a tensor in a product, or return "" if it is off."""
-    if not hasattr(value, "__torch_function__"):
+    if not is_tensor(value):
         return ""
     import torch
 
@@ -62,7 +70,7 @@ def apply(
     `out`, if given, is the first of them.
     """
     global _direct
-    if hasattr(values[0], "__torch_function__"):  # Dynamo fails on sys.modules while that grows
+    if is_tensor(values[0]):
         import torch
 
         try:

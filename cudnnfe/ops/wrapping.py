@@ -18,7 +18,7 @@ from ..runtime.gpu.arrays import layout_of
 from .arrays import DATA_TYPES, FLOATS, Spec
 from .derived import with_derived_backward
 from .empty import STAND_IN_SIZES, with_empty_results
-from .frameworks import apply, as_type, autocast_type, untraced
+from .frameworks import apply, as_type, autocast_type, is_tensor, untraced
 from .operation import Operation, register, transient
 from .options import read_integer, read_real
 from .wrapped import Wrapped, with_backward
@@ -88,7 +88,7 @@ def _described(name: str, value: Any) -> Spec | _Constant:
     """Give all that a sketch depends on. An array counts as dense, in the order of its axes."""
     if value is None or isinstance(value, (Number, str, tuple, Enum)):
         return _Constant(value, repr(value))
-    if hasattr(value, "__torch_function__"):
+    if is_tensor(value):
         shape, strides, dtype = value.shape, value.stride(), str(value.dtype).removeprefix("torch.")
     elif hasattr(value, "aval"):  # JAX's, which has no strides
         shape, strides, dtype = value.shape, packed_strides(value.shape), str(value.dtype)
