@@ -9,6 +9,8 @@ VERSIONS ?= 8.9,9.1,9.5,9.10,9.19,9.29
 # PyPI's build would bring a second cuDNN, which overwrites ours.
 TORCH := torch==2.13.0
 TORCH_CPU_INDEX := https://download.pytorch.org/whl/cpu
+PYTORCH ?= $(shell $(BIN)/python -m tools.floors $(CUDA) | sed -n 's/^torch==//p')
+PYTORCH_TESTS := convert derived distributed drop_in forward_mode nn operators pytorch transforms wrap
 
 VENV := .venv
 BIN := $(VENV)/bin
@@ -21,7 +23,7 @@ INSTALLED := $(VENV)/installed-$(CUDA).stamp
 CHECKERS := $(VENV)/checkers.stamp
 BUILT := build/extensions.stamp
 
-.PHONY: samples test test-versions test-lowest lint coverage stubs docs benchmark notebooks build clean
+.PHONY: samples test test-versions test-pytorch test-lowest lint coverage stubs docs benchmark notebooks build clean
 .NOTPARALLEL:
 
 samples: build
@@ -33,6 +35,19 @@ test: lint
 # Each version that the environment lacks takes about 1 GB in the user's cache.
 test-versions: build $(CHECKERS)
 	$(BIN)/python -m pytest --quiet --numprocesses=$(JOBS) --cudnn-versions=$(VERSIONS)
+
+# Tests what leans on PyTorch's internals with another PyTorch: by default the oldest. It takes 4 GB
+# in build/, and loads the environment's cuDNN.
+test-pytorch: OTHER = build/torch-$(PYTORCH)
+test-pytorch: build $(CHECKERS)
+	[ -d $(OTHER) ] || { rm -rf $(OTHER).new && \
+	    $(BIN)/python -m pip install --quiet --no-compile --no-warn-conflicts \
+	        --target $(OTHER).new torch==$(PYTORCH) && \
+	    rm -r $(OTHER).new/nvidia/cudnn $(OTHER).new/nvidia_cudnn* && \
+	    ln -sr $(VENV)/lib/python*/site-packages/nvidia/cudnn $(OTHER).new/nvidia && \
+	    mv $(OTHER).new $(OTHER); }
+	PYTHONPATH=$(CURDIR)/$(OTHER) $(BIN)/python -m pytest --quiet --numprocesses=$(JOBS) \
+	    $(PYTORCH_TESTS:%=tests/ops/test_%.py)
 
 # Builds and tests a copy of the checkout with every dependency at its floor in pyproject.toml.
 # Give it the oldest Python too: PYTHON=python3.10. TESTS=... picks the tests. The oldest PyTorch
