@@ -20,6 +20,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Sinks are drawn among attention's other options, which an older cuDNN has too."""
+    import cudnnfe as fe
+
+    try:
+        return (yield)
+    except fe.VersionError as error:
+        if "with sinks" in str(error) and fe.cudnnGetVersion() < 91300:
+            pytest.skip("sinks need cuDNN 9.13")
+        raise
+
+
 @pytest.fixture
 def picky_pointwise():
     """For tests that use a lone pointwise operation as a graph that is refused or undecided."""

@@ -114,7 +114,8 @@ def test_the_arrays_of_a_first_call_stay_where_they_are(length, more, device):
     case = Case(batch=3, heads=2, groups=1, queries=length, keys=length, causal=True, **more)
     assert_within_twice(error_ratios(case, torch.float16, device))
     steps = variants.this_thread.variant.steps.steps if device == "cpu" else []
-    assert more or all(isinstance(each, Run) for each in steps)
+    is_masked = length % 128 and fe.cudnnGetVersion() < 91501
+    assert more or is_masked or all(isinstance(each, Run) for each in steps)
 
 
 LOW_SCORES = [

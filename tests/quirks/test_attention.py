@@ -32,7 +32,7 @@ assert q.grad.isnan().any()
 """
 
 
-@pytest.mark.cudnn(">=9.10.2")
+@pytest.mark.cudnn(">=9.15.1", reason="before it, a part of a tile is always masked")
 @pytest.mark.parametrize(
     ("queries", "keys", "options", "expected"),
     [
