@@ -37,7 +37,8 @@ _PAGE = 4096
 _LOCK_BYTES = 512, 1 << 30  # the length and start of the range that SQLite locks
 # In SQLite's messages. One bit of the header makes a file read-only.
 _DAMAGE = ("malformed", "not a database", "unsupported file format", "readonly database")
-_FAILURES = sqlite3.Error, UnicodeDecodeError  # the second when a message quotes damaged text
+# A message that quotes damaged text raises the second. Python 3.10 leaves it empty instead.
+_FAILURES = sqlite3.Error, UnicodeDecodeError
 
 # Held while a store is open. A child would inherit SQLite's record of a lock that nothing there
 # releases, and closing any descriptor of a file drops all the locks that the process has on it.
@@ -197,7 +198,8 @@ class Database:
             try:
                 return self._transact(statement, values, write)
             except _FAILURES as error:
-                problem = str(error) if isinstance(error, sqlite3.Error) else "malformed schema"
+                said = str(error) if isinstance(error, sqlite3.Error) else ""
+                problem = said or "malformed schema"
                 if not any(sign in problem for sign in _DAMAGE):
                     raise
                 copy = self._set_aside()
