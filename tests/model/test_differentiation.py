@@ -50,7 +50,8 @@ def compare_with_pytorch(case):
     assert expected.keys() == (outputs | found).keys()
     for name, actual in (outputs | found).items():
         wanted, error = expected[name].detach().numpy(), tolerance(s)
-        np.testing.assert_allclose(actual, wanted, error, error, err_msg=name, strict=True)
+        assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype), name
+        np.testing.assert_allclose(actual, wanted, error, error, err_msg=name)
 
 
 @each_case
@@ -92,6 +93,9 @@ AT_KINKS = {
 
 @pytest.mark.parametrize("case", AT_KINKS.values(), ids=AT_KINKS)
 def test_at_ties_zeros_and_kinks_it_does_what_pytorch_does(case):
+    zero = torch.zeros((), requires_grad=True)
+    if case is AT_KINKS["atan2"] and torch.autograd.grad(zero.atan2(zero), zero)[0].isnan():
+        pytest.skip("this PyTorch gives NaN at the origin")
     compare_with_pytorch(case)
 
 

@@ -59,7 +59,8 @@ class Attending(Simulated):
         spoilt = any(np.isnan(x.astype(float)).any() for x in given.values())
         if "bias" in given:
             assert "do" not in given or given["bias"].shape[2] > 1, "cuDNN gets that wrong"
-            given["bias"] = np.where(given["bias"].astype(float) < -2.3e38, -np.inf, given["bias"])
+            given["bias"] = bias = given["bias"].copy()
+            bias[bias.astype(float) < -2.3e38] = -np.inf
         for node in (each for each in program._graph.nodes if each.NAME == "RNG"):
             drawn = np.random.default_rng(int(given["seed"].item()) % 2**64).random(node.y.dims)
             given["kept"] = drawn < node.desc.bernoulli_dist_probability

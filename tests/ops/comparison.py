@@ -28,6 +28,9 @@ FP8 = torch.float8_e4m3fn
 class Draw(Random):
     """`large` allows sizes that would take the stand-in for a GPU too long."""
 
+    def __new__(cls, seed, device):  # Python 3.10's would be given both
+        return super().__new__(cls, seed)
+
     def __init__(self, seed, device):
         super().__init__(seed)
         self.number, self.device, self.large = seed, device, device == "cuda"

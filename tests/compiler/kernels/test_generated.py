@@ -13,7 +13,7 @@ from cudnnfe.compiler.programs import delegating
 from cudnnfe.model.editing import with_tensors
 from cudnnfe.model.kinds import KINDS
 from cudnnfe.model.layout import packed_strides
-from cudnnfe.runtime.gpu.kernels import compiled
+from cudnnfe.runtime.gpu.kernels import _architecture, compiled
 from cudnnfe.tooling.sweep.graphs import drawn, example_of
 from cudnnfe.tooling.sweep.variations import near
 from tests.compiler.programs.tangles import small_graphs, tangle
@@ -219,6 +219,8 @@ def sources(graph, target):
 @pytest.mark.cudnn(">=9.10")
 @pytest.mark.parametrize("architecture", [75, 80, 86, 89, 90, 100, 120])
 def test_the_kernels_compile_for_each_architecture(architecture, h200):
+    if _architecture(architecture) != f"sm_{architecture}":
+        pytest.skip("needs a later NVRTC")
     kinds = (kind for name, kind in KINDS.items() if kind.NAME in ("RNG", "BLOCK_SCALE_QUANTIZE"))
     names = "odd rows", "rows in registers", "batch norm", "max pooling"
     for graph in *map(shaped, names), *map(example_of, kinds), *rare_graphs()[8:10]:

@@ -32,7 +32,7 @@ def test_an_address_on_the_gpu_is_not_written_by_the_host():
 
 
 def test_an_error_of_the_cuda_runtime_has_its_text():
-    pytest.importorskip("cuda.bindings.runtime")
+    pytest.importorskip("cuda.bindings", "12.9")  # an older one asks the driver
     assert cpp.cuda("cudaGetErrorString", 2) == "out of memory"
 
 
