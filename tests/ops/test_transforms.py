@@ -67,6 +67,7 @@ def test_one_compiled_graph_serves_every_batch(name, device):
             check(name, dy, arguments, compiled)
 
 
+@pytest.mark.filterwarnings("error:Dynamo")
 @pytest.mark.parametrize(("name", "is_ours"), [("softmax", True), ("log_softmax", False)])
 def test_the_compiler_is_left_to_fuse_log_softmax(name, is_ours, device):
     x, seen = maker(torch.bfloat16, device)(16, 64), []

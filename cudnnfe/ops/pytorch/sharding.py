@@ -7,7 +7,7 @@ from typing import Any
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
-from ...runtime.gpu.adapters.pytorch import type_name
+from ...runtime.gpu.adapters.pytorch import TYPE_NAMES
 from ..arrays import Spec
 from ..operation import Operation, for_each_operation
 from .tables import OPERATORS, split
@@ -18,7 +18,7 @@ _Offer = tuple[Sequence[Placement], Sequence[Placement | None]]  # of the result
 def _placements(name: str, *arguments: Any) -> Iterator[_Offer]:
     """Offer everything on each GPU, and a split along each axis that keeps the rows whole."""
     operation, tensors, options = split(name, arguments)
-    specs = [x and Spec(tuple(x.shape), type_name(x.tensor_meta.dtype)) for x in tensors]
+    specs = [x and Spec(tuple(x.shape), TYPE_NAMES[x.tensor_meta.dtype]) for x in tensors]
     results = list(zip(operation.results, operation.describe(specs, options), strict=True))
     arrays = list(zip(operation.arrays, specs, strict=True))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ...runtime.gpu.adapters.pytorch import type_name
+from ...runtime.gpu.adapters.pytorch import TYPE_NAMES
 from ..arrays import Spec
 from ..operation import OPERATIONS, TRANSIENT, Operation, Options
 
@@ -27,7 +27,7 @@ TRANSFORMABLE: dict[str, Any] = {}  # the slower autograd function that torch.fu
 
 def spec_of(tensor: torch.Tensor) -> Spec:
     """Return a tensor's shape, type and strides."""
-    return Spec(tuple(tensor.shape), type_name(tensor.dtype), tensor.stride())
+    return Spec(tuple(tensor.shape), TYPE_NAMES[tensor.dtype], tensor.stride())
 
 
 def split(name: str, arguments: Sequence[Any]) -> tuple[Operation, tuple[Any, ...], Options]:

@@ -1,7 +1,6 @@
 """PyTorch."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import torch
@@ -9,11 +8,10 @@ import torch
 from ....model.abi.errors import BadParamError
 from .base import Adapter, Fields
 
-
-@cache
-def type_name(dtype: torch.dtype) -> str:
-    """Give NumPy's name for a type."""
-    return str(dtype).removeprefix("torch.")
+# NumPy's name for each type. Dynamo would warn of a cached function.
+TYPE_NAMES = {
+    x: str(x).removeprefix("torch.") for x in vars(torch).values() if type(x) is torch.dtype
+}
 
 
 class _PyTorch(Adapter):
@@ -32,7 +30,7 @@ class _PyTorch(Adapter):
         device = array.get_device() if array.is_cuda else -1
         has_memory = array.data_ptr() != array.storage_offset() * array.element_size()
         address = array.data_ptr() if has_memory else 0
-        return Fields(array.shape, array.stride(), type_name(array.dtype), address, device)
+        return Fields(array.shape, array.stride(), TYPE_NAMES[array.dtype], address, device)
 
     def current(self) -> tuple[int, int] | None:
         if not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
