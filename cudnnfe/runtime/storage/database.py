@@ -58,7 +58,7 @@ def _foreign(path: Path) -> BadParamError:
 
 def _connected(path: Path, locking: bool) -> "closing[sqlite3.Connection]":
     name = f"{path.as_uri()}?immutable={int(not locking)}" if path.exists() else ":memory:"
-    connection = sqlite3.connect(name, _MOMENT, isolation_level=None, uri=True)
+    connection = sqlite3.connect(name, timeout=_MOMENT, isolation_level=None, uri=True)
     connection.text_factory = bytes
     return closing(connection)
 
