@@ -10,7 +10,7 @@ from ..model.abi.errors import NotSupportedError
 from ..model.abi.versions import NEEDS, format_version
 from ..model.attention.limits import gpu_limits, outline_of
 from ..model.attention.pattern import attention_in, behind, roles_in
-from ..model.kinds.batch_norm import Finalize, GenStats
+from ..model.kinds.batch_norm import BackwardWeights, Finalize, GenStats
 from ..model.kinds.concat import Concat
 from ..model.kinds.convolution import (
     Convolution,
@@ -38,6 +38,9 @@ _QUICK_STARTS, _QUICK_BRANCHES = 10, 16  # a fifth of a second
 _MAX_AXIS = 2**31 - 1
 _MAX_PIXELS = 4_000_000_000  # short of 2**32, as cuDNN first rounds up to whole tiles
 _MAX_STORED = 2**40  # elements: more than a GPU holds, and 2**32 tiles of a matmul
+# The engines that came with this version crash on a second plan from one config, and on a virtual
+# tensor that nothing writes.
+TENSOR_IR_SINCE = 92100
 _TURING, _NEEDS_TURING_SINCE = 75, 91100
 
 
@@ -230,6 +233,25 @@ def _with_sums_read(genstats: GenStats, graph: Graph) -> bool:
     return are_read and bool(graph.every(Product))
 
 
+@_hazard(
+    BackwardWeights,
+    "can crash on BN backward weights that lacks a port, and has an engine for it only after a "
+    "convolution's data gradient",
+)
+def _alone_and_lacking_a_port(node: BackwardWeights, graph: Graph) -> bool:
+    is_whole = len(node.writes) == 5 and "bn_scale" in node.ports
+    return not (is_whole or graph.every(ConvolutionBackwardData))
+
+
+def _never_written(graph: Graph) -> list[Tensor]:
+    """A convolution's engines overlook that, and older attention has such lengths."""
+    readers = (node for node in graph.nodes if not isinstance(node, Convolution))
+    read = (t for node in readers for t in node.reads.values())
+    ports = (each for node in graph.every(Matmul) for each in node.reads.items())
+    lengths = [t for port, t in ports if port.endswith("override")]
+    return [t for t in read if t.virtual and t.uid not in graph.writers and t not in lengths]
+
+
 def before_engines(graph: Graph, version: int, has_gpu: Callable[[], object]) -> None:
     """Raise Barred for a graph that a cuDNN finalizes, and that its engines must not see."""
     if version < NEEDS["CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR"] and not has_gpu():
@@ -237,6 +259,8 @@ def before_engines(graph: Graph, version: int, has_gpu: Callable[[], object]) ->
     for kind, applies, text, until in _HAZARDS:
         if version < until and any(applies(node, graph) for node in graph.every(kind)):
             raise Barred(f"this cuDNN {text}")
+    for tensor in _never_written(graph) if version >= TENSOR_IR_SINCE else ():
+        raise Barred(f"this cuDNN can crash on {tensor}, which is virtual though nothing writes it")
 
 
 def before_profile(version: int, capability: int) -> None:

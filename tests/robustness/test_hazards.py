@@ -1,13 +1,16 @@
 """With NVIDIA's driver, each of these fusions crashed some cuDNN's heuristics or its kernel."""
 
+import re
+
 import pytest
 
 import cudnnfe as fe
 from tests.frontend.scripting.scripts import for_target, script
 from tests.graphs import FLOAT, HALF, Mode, graph_of, pointwise, tensor
-from tests.operation_kinds import IMAGE, POOLED, image, operation
+from tests.operation_kinds import IMAGE, POOLED, empty_builder, example_ports, image, operation
 
 ROWS = [64, 128, 1, 1]
+REASON = "this cuDNN (can crash|crashes|would run)|which nothing produces"
 
 
 def norm_then_backward_mode():
@@ -53,12 +56,26 @@ def sums_in_an_epilogue():
     ]
 
 
+def an_input_that_is_virtual():
+    return [pointwise(Mode.ADD, image("x"), image("y"), tensor("b", IMAGE, HALF, virtual=True))]
+
+
+def backward_weights_with_a_port_left_out():
+    return [
+        empty_builder(kind := "BN_BWD_WEIGHTS")
+        .set(**example_ports(kind) | {"eq_bias": None})
+        .build()
+    ]
+
+
 @pytest.fixture(
     params=[
         pytest.param(norm_then_backward_mode, marks=pytest.mark.cudnn(">=9.14,<9.23")),
         pytest.param(add_then_backward_norm, marks=pytest.mark.cudnn(">=9.14,<9.29")),
         pooling_then_genstats,
         sums_in_an_epilogue,
+        pytest.param(an_input_that_is_virtual, marks=pytest.mark.cudnn(">=9.21")),
+        pytest.param(backward_weights_with_a_port_left_out, marks=pytest.mark.cudnn(">=9.24")),
     ]
 )
 def graph(request, cudnn_target):
@@ -79,14 +96,14 @@ def test_each_other_way_to_an_engine_says_why_not(graph, cudnn_target):
         lambda: script("ENGINE", operation_graph=graph, global_index=0, **device),
         lambda: script("ENGINEHEUR", operation_graph=graph, **mode, **device),
     ):
-        with pytest.raises(fe.NotSupportedError, match=r"this cuDNN (can crash|crashes|would run)"):
+        with pytest.raises(fe.NotSupportedError, match=REASON):
             ask()
 
 
 def test_explain_is_sure_even_with_no_driver(graph):
     why = fe.explain(graph)
     assert why.supported is False
-    assert any("this cuDNN" in reason for reason in why.reasons)
+    assert any(re.search(REASON, reason) for reason in why.reasons)
 
 
 @pytest.mark.cudnn(">=9.19")

@@ -7,11 +7,11 @@ from libc.stdint cimport int64_t
 from ...runtime.native.arguments cimport wrong_type
 from ...runtime.native.builder cimport Builder
 from ...runtime.native.descriptor cimport (
-    Sink, fetch_descriptors, fetch_enums, fetch_int, owner_of, put, put_descriptor, put_descriptors,
-    put_int
+    MAX_KNOBS, Sink, fetch_descriptors, fetch_enums, fetch_int, owner_of, put, put_descriptor,
+    put_descriptors, put_int
 )
 from ...runtime.devices.finalizing cimport finalize_for
-from .engine cimport MAX_KNOBS, Knob, knob_type_of
+from .engine cimport Knob, knob_type_of
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING

@@ -22,7 +22,4 @@ cdef class Engine_v8(BackendDescriptor):
     cdef tuple _knobs
 
 
-cdef enum:
-    MAX_KNOBS = 64  # more than any cuDNN has kinds of knob
-
 cdef int knob_type_of(descriptor, int attribute) except -1

@@ -6,7 +6,8 @@ cimport cython
 from ...runtime.native.arguments cimport read_int
 from ...runtime.native.builder cimport Builder
 from ...runtime.native.descriptor cimport (
-    ManagedOpaqueDescriptor, Sink, fetch, fetch_descriptors, fetch_int, put_descriptor, put_int
+    MAX_KNOBS, ManagedOpaqueDescriptor, Sink, fetch, fetch_descriptors, fetch_int, put_descriptor,
+    put_int
 )
 from ...runtime.devices.properties cimport DeviceProperties
 from ...runtime.devices.finalizing cimport finalize_for

@@ -16,6 +16,7 @@ cdef class ExecutionPlan_v8(Runnable):
     cdef readonly OperationGraph_v8 _graph  # None if loaded from JSON alone
     cdef public object _verdict
     cdef object _target
+    cdef object _copy  # of the config, if cuDNN was given one
     cdef BackendDescriptor _kernel_cache
     cdef bytes _text  # the JSON to load, until it is loaded
     cdef str _tag

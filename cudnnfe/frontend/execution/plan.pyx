@@ -5,7 +5,7 @@ cimport cython
 from libc.stdint cimport uintptr_t
 from pthread cimport pthread_mutex_lock, pthread_mutex_unlock
 
-from ...runtime.devices.finalizing cimport finalize_for, release
+from ...runtime.devices.finalizing cimport finalize_for, release, spend
 from ...runtime.devices.handle cimport Handle, open_handle
 from ...runtime.devices.properties cimport DeviceProperties, read_target
 from ...runtime.gpu.arrays cimport read_address
@@ -49,7 +49,7 @@ cdef class ExecutionPlan_v8(Runnable):
         self._numerical_notes, self._behavior_notes = [], []
 
     def __dealloc__(self):
-        release(self, (self._config, self._graph, self._target, self._kernel_cache))
+        release(self, (self._config, self._copy, self._graph, self._target, self._kernel_cache))
 
     cdef str _label(self):
         if self._config is None:
@@ -94,6 +94,8 @@ cdef class ExecutionPlan_v8(Runnable):
         return 0
 
     cdef int _finalize(self) except -1:
+        if self._text is None:
+            self._copy = spend(self._config, self, self._target)
         finalize_for(self._target, self)
         text, self._text = self._text, None
         if text is not None:

@@ -8,7 +8,7 @@ from ...runtime.gpu.arrays cimport View, read_address, read_array
 from ...runtime.native.descriptor cimport BackendDescriptor, fetch, owner_of
 from ...runtime.devices.handle cimport NativeHandle
 from ...runtime.native.library cimport cudnn, failure, forget_last_error
-from ...runtime.devices.finalizing cimport finalize_for, release
+from ...runtime.devices.finalizing cimport finalize_for, release, spend
 
 from typing import Any
 
@@ -17,6 +17,10 @@ from ...model.abi.errors import NotSupportedError
 cdef enum:
     WIDEST_ELEMENT = 16  # a fraction
     SPARE_ELEMENTS = 64  # cuDNN reads and writes some attributes whole, whatever the count
+
+
+cdef bint _is_a(value, int kind) noexcept:
+    return isinstance(value, BackendDescriptor) and (<BackendDescriptor>value)._type == kind
 
 
 @cython.final
@@ -46,6 +50,8 @@ cdef class Native(BackendDescriptor):
     def keep(self, value: Any, /) -> None:
         """Keep something alive as long as the descriptor."""
         self.kept.append(value)
+        if _is_a(value, c.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR):
+            self._spent = True  # as the config that is read from a plan
 
     def put(
         self, int attribute, int kind, int64_t count, bytes elements not None, str what not None, /
@@ -66,6 +72,10 @@ cdef class Native(BackendDescriptor):
     def finalize(self, target: Any, graph: Any, /) -> None:
         """Finalize, on the GPU of a native handle if one is given. `graph` is judged first."""
         self.graph = graph
+        if self._type == c.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR:
+            given = [x for items in self.kept if type(items) is list for x in items]
+            for config in [x for x in given if _is_a(x, c.CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)][-1:]:
+                self.kept.append(spend(config, self, target))
         finalize_for(target, self)
         self._ready = True
 

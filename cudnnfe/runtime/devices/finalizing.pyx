@@ -2,9 +2,13 @@
 
 cimport cudnn_enums as c
 cimport cython
+from cpython.object cimport PyObject
 
 from ..gpu.driver cimport Context, relax_capture, restore_capture
 from ..gpu.retention cimport drop
+from ..native.descriptor cimport (
+    MAX_KNOBS, Sink, fetch_descriptors, put_descriptor, put_descriptors
+)
 from ..native.library cimport cudnn, failure, forget_last_error, state
 from .handle cimport NativeHandle
 
@@ -12,6 +16,7 @@ from functools import partial
 
 from ..checking import is_checking
 from ..gpu.cuda import device_count
+from ...quirks import crashes
 from ...quirks.crashes import before_attention, before_engines, before_finalizing, before_profile
 from .targets import capability
 from .wanting import target_wanted
@@ -42,6 +47,31 @@ cdef int finalize_for(target, BackendDescriptor built) except -1:
         error.args = (f"cuDNN refused {built._refused()}{error.args[0]}",)
         raise error
     return 0
+
+
+cdef object spend(ManagedOpaqueDescriptor config, BackendDescriptor plan, target):
+    """Give a plan a copy of its config, if that has served another. Return what it must keep."""
+    was_spent, config._spent = config._spent, True
+    if not was_spent or state.version < crashes.TENSOR_IR_SINCE:
+        return None
+    (engine,) = fetch_descriptors(
+        config, c.CUDNN_ATTR_ENGINECFG_ENGINE, c.CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1,
+        ManagedOpaqueDescriptor
+    )
+    choices = fetch_descriptors(
+        config, c.CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, c.CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
+        MAX_KNOBS, ManagedOpaqueDescriptor
+    )
+    cdef BackendDescriptor copy = BackendDescriptor.__new__(BackendDescriptor)
+    copy._allocate(c.CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)
+    cdef Sink sink = Sink(copy._desc, <PyObject*>plan, NULL)
+    put_descriptor(&sink, c.CUDNN_ATTR_ENGINECFG_ENGINE, engine)
+    if choices:
+        put_descriptors(&sink, c.CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, tuple(choices))
+    finalize_for(target, copy)
+    sink.desc = plan._desc
+    put_descriptor(&sink, c.CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, copy)
+    return copy, engine, choices
 
 
 @cython.final

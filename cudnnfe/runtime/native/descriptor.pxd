@@ -8,6 +8,7 @@ from .library cimport cudnn, has_attribute
 
 cdef enum:
     BORROWED = -1  # a generation that never comes, so the descriptor is left to its owner
+    MAX_KNOBS = 64  # more than any cuDNN has kinds of knob
 
 
 cdef struct Sink:
@@ -22,6 +23,7 @@ cdef class ManagedOpaqueDescriptor:
     cdef void* _desc
     cdef int _type
     cdef bint _ready  # finalized: safe to hand to cuDNN
+    cdef bint _spent  # of an engine config: a plan has been built from it
     cdef int _generation  # if not 0, destroyed only while state.generation is one less
     cdef object __weakref__
 
