@@ -29,6 +29,7 @@ from .values import Values
 
 Arranger = Callable[[int], Iterable[Arrangement]]  # takes the number of elements in 16 bytes
 MOST_ELEMENTS, MOST_BATCH = 2**31 - 1, 65535  # of one plan
+_MOST_PIECES = 1024  # of a matmul, beyond which it is one kernel of ours
 _WORTH_TIMING = 1 << 20  # bytes. Below it, a fusion would compile for a second to save a launch.
 _ROW_NORMS = c.CUDNN_LAYER_NORM, c.CUDNN_RMS_NORM
 
@@ -114,7 +115,7 @@ class Delegation:
         if excess <= 1 or axis is None or (axis == len(shape) - 2 and b.size > MOST_ELEMENTS):
             arrangers = [partial(each, a, b) for each in (matmuls, matmul_as_convolution)]
             return self._product(arrangers, [a, b], node, prod(shape))
-        if node:  # so its formula asks again
+        if node or excess > _MOST_PIECES:  # with a node, its formula asks again
             return None
 
         def part(x: Traced, rows: slice, has_rows: bool) -> Traced:

@@ -90,3 +90,10 @@ def test_no_kernel_has_so_many_passes_that_it_compiles_for_minutes():
 @pytest.mark.parametrize("name", ["max pooling", "repeated sums", "long softmax", "convolution"])
 def test_a_stack_is_right(name, machine):
     assert len(machine.verify(stacked(name, 4)).steps) > 1
+
+
+def test_a_matmul_is_not_cut_into_thousands_of_plans(h200):
+    s, batch = fe.Sketch(), 2**31
+    a, b = (s.input(*x, fe.CUDNN_DATA_HALF) for x in [("a", [batch, 2, 8]), ("b", [batch, 8, 8])])
+    s.output("c", a @ b)
+    assert [each.engine for each in fe.build_program(s, h200).steps] == ["kernel"]
