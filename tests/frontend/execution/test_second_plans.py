@@ -50,7 +50,7 @@ def first_plan(write, target, multiprocessors=None):
             return config, built(config)
         except fe.cudnnException:
             continue
-    pytest.skip("needs a driver to build this")
+    pytest.skip("none of its configs builds here")
 
 
 @pytest.mark.parametrize("multiprocessors", [None, 40])
