@@ -32,16 +32,21 @@ assert q.grad.isnan().any()
 """
 
 
-@pytest.mark.cudnn(">=9.15.1", reason="before it, a part of a tile is always masked")
+OPEN_TILES = pytest.mark.cudnn(">=9.15.1", reason="before it, a part of a tile is always masked")
+
+
+@pytest.mark.cudnn(">=9.10.2")
 @pytest.mark.parametrize(
     ("queries", "keys", "options", "expected"),
     [
         (128, 128, {}, []),
-        (128, 192, {}, ["half_a_tile"]),
+        pytest.param(128, 192, {}, ["half_a_tile"], marks=OPEN_TILES),
         (128, 160, {}, []),
         (128, 160, {"bias": FULL_BIAS}, []),
         (128, 160, {"soft_cap": 2.0}, []),
-        (128, 160, {"bias": FULL_BIAS, "soft_cap": 2.0}, ["a_bias_after_a_cap"]),
+        pytest.param(
+            128, 160, {"bias": FULL_BIAS, "soft_cap": 2.0}, ["a_bias_after_a_cap"], marks=OPEN_TILES
+        ),
         (128, 160, {"bias": FULL_BIAS, "soft_cap": 2.0, "lengths": True}, []),
         (128, 160, {"bias": FULL_BIAS, "soft_cap": 2.0, "causal": True}, []),
         (128, 192, {"lengths": True}, []),

@@ -1,7 +1,5 @@
 """With NVIDIA's driver, each of these fusions crashed some cuDNN's heuristics or its kernel."""
 
-import re
-
 import pytest
 
 import cudnnfe as fe
@@ -10,7 +8,6 @@ from tests.graphs import FLOAT, HALF, Mode, graph_of, pointwise, tensor
 from tests.operation_kinds import IMAGE, POOLED, empty_builder, example_ports, image, operation
 
 ROWS = [64, 128, 1, 1]
-REASON = "this cuDNN (can crash|crashes|would run)|which nothing produces"
 
 
 def norm_then_backward_mode():
@@ -56,10 +53,6 @@ def sums_in_an_epilogue():
     ]
 
 
-def an_input_that_is_virtual():
-    return [pointwise(Mode.ADD, image("x"), image("y"), tensor("b", IMAGE, HALF, virtual=True))]
-
-
 def backward_weights_with_a_port_left_out():
     return [
         empty_builder(kind := "BN_BWD_WEIGHTS")
@@ -74,7 +67,6 @@ def backward_weights_with_a_port_left_out():
         pytest.param(add_then_backward_norm, marks=pytest.mark.cudnn(">=9.14,<9.29")),
         pooling_then_genstats,
         sums_in_an_epilogue,
-        pytest.param(an_input_that_is_virtual, marks=pytest.mark.cudnn(">=9.21")),
         pytest.param(backward_weights_with_a_port_left_out, marks=pytest.mark.cudnn(">=9.24")),
     ]
 )
@@ -96,14 +88,36 @@ def test_each_other_way_to_an_engine_says_why_not(graph, cudnn_target):
         lambda: script("ENGINE", operation_graph=graph, global_index=0, **device),
         lambda: script("ENGINEHEUR", operation_graph=graph, **mode, **device),
     ):
-        with pytest.raises(fe.NotSupportedError, match=REASON):
+        with pytest.raises(fe.NotSupportedError, match=r"this cuDNN (can crash|crashes|would run)"):
             ask()
 
 
 def test_explain_is_sure_even_with_no_driver(graph):
     why = fe.explain(graph)
     assert why.supported is False
-    assert any(re.search(REASON, reason) for reason in why.reasons)
+    assert any("this cuDNN" in reason for reason in why.reasons)
+
+
+@pytest.mark.cudnn(">=9.21")
+def test_a_virtual_tensor_that_nothing_writes_reaches_no_engine(cudnn_target):
+    add = pointwise(Mode.ADD, image("x"), image("y"), tensor("b", IMAGE, HALF, virtual=True))
+    graph = graph_of(add, target=cudnn_target)
+    heuristics = fe.EngineHeuristicsBuilder().setOperationGraph(graph).build()
+    assert (heuristics.getEngineConfigCount(), heuristics.getEngineConfig(3)) == (0, [])
+    mode = {"mode": fe.CUDNN_HEUR_MODE_A}
+    device = {} if isinstance(cudnn_target, fe.Handle) else for_target(cudnn_target)
+    for ask in (
+        fe.EngineBuilder().setOperationGraph(graph).setGlobalEngineIdx(0).build,
+        lambda: script("ENGINE", operation_graph=graph, global_index=0, **device),
+        lambda: script("ENGINEHEUR", operation_graph=graph, **mode, **device),
+    ):
+        with pytest.raises(fe.NotSupportedError, match="this cuDNN can crash"):
+            ask()
+    with pytest.raises(fe.NotSupportedError, match="which nothing produces"):
+        fe.build_plan(graph)
+    why = fe.explain(graph)
+    assert why.supported is False
+    assert any("which nothing produces" in reason for reason in why.reasons)
 
 
 @pytest.mark.cudnn(">=9.19")
