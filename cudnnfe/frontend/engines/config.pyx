@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 from ...runtime.native.arguments cimport wrong_type
 from ...runtime.native.builder cimport Builder
 from ...runtime.native.descriptor cimport (
-    MAX_KNOBS, Sink, fetch_descriptors, fetch_enums, fetch_int, owner_of, put, put_descriptor,
+    Sink, fetch_choices, fetch_engine, fetch_enums, fetch_int, owner_of, put, put_descriptor,
     put_descriptors, put_int
 )
 from ...runtime.devices.finalizing cimport finalize_for
@@ -74,19 +74,13 @@ cdef class EngineConfig_v8(BackendDescriptor):
 
     cdef ManagedOpaqueDescriptor _read_engine(self):
         self._usable("reading its engine")
-        return fetch_descriptors(
-            self, c.CUDNN_ATTR_ENGINECFG_ENGINE, c.CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1,
-            ManagedOpaqueDescriptor
-        )[0]
+        return fetch_engine(self)
 
     def _choice(self) -> tuple[int, dict[int, int]]:
         """Return the engine's index, and the value of each knob by its type."""
         engine = fetch_int(self._read_engine(), c.CUDNN_ATTR_ENGINE_GLOBAL_INDEX)
         knobs = {}
-        for each in fetch_descriptors(
-            self, c.CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, c.CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
-            MAX_KNOBS, ManagedOpaqueDescriptor
-        ):
+        for each in fetch_choices(self):
             knob = knob_type_of(each, c.CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE)
             knobs[knob] = fetch_int(each, c.CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE)
         return engine, knobs

@@ -6,9 +6,7 @@ from cpython.object cimport PyObject
 
 from ..gpu.driver cimport Context, relax_capture, restore_capture
 from ..gpu.retention cimport drop
-from ..native.descriptor cimport (
-    MAX_KNOBS, Sink, fetch_descriptors, put_descriptor, put_descriptors
-)
+from ..native.descriptor cimport Sink, fetch_choices, fetch_engine, put_descriptor, put_descriptors
 from ..native.library cimport cudnn, failure, forget_last_error, state
 from .handle cimport NativeHandle
 
@@ -54,14 +52,7 @@ cdef object spend(ManagedOpaqueDescriptor config, BackendDescriptor plan, target
     was_spent, config._spent = config._spent, True
     if not was_spent or state.version < crashes.TENSOR_IR_SINCE:
         return None
-    (engine,) = fetch_descriptors(
-        config, c.CUDNN_ATTR_ENGINECFG_ENGINE, c.CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1,
-        ManagedOpaqueDescriptor
-    )
-    choices = fetch_descriptors(
-        config, c.CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, c.CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
-        MAX_KNOBS, ManagedOpaqueDescriptor
-    )
+    engine, choices = fetch_engine(config), fetch_choices(config)
     cdef BackendDescriptor copy = BackendDescriptor.__new__(BackendDescriptor)
     copy._allocate(c.CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)
     cdef Sink sink = Sink(copy._desc, <PyObject*>plan, NULL)

@@ -77,6 +77,8 @@ cdef bytes fetch_text(ManagedOpaqueDescriptor source, int attribute)
 cdef list fetch_descriptors(
     ManagedOpaqueDescriptor source, int attribute, int descriptor_type, int64_t room, type kind
 )
+cdef ManagedOpaqueDescriptor fetch_engine(ManagedOpaqueDescriptor config)
+cdef list fetch_choices(ManagedOpaqueDescriptor config)
 
 
 cdef inline int put(

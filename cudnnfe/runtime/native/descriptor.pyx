@@ -350,3 +350,17 @@ cdef list fetch_descriptors(
     for each in found:
         each._ready = True
     return found
+
+
+cdef ManagedOpaqueDescriptor fetch_engine(ManagedOpaqueDescriptor config):
+    return fetch_descriptors(
+        config, c.CUDNN_ATTR_ENGINECFG_ENGINE, c.CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1,
+        ManagedOpaqueDescriptor
+    )[0]
+
+
+cdef list fetch_choices(ManagedOpaqueDescriptor config):
+    return fetch_descriptors(
+        config, c.CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, c.CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
+        MAX_KNOBS, ManagedOpaqueDescriptor
+    )
