@@ -1,6 +1,6 @@
 """A training step of transformers' Llama, BERT and ViT, after `convert` and with our attention."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,7 +13,7 @@ from samples.operations.hugging_face import attention_for_transformers
 
 from .figures import BenchmarkError, Figure, Unavailable
 from .machine import cuda_torch
-from .processes import in_shares
+from .processes import in_new_processes
 from .timing import compare, repeat
 
 LAYERS, VOCABULARY, CLASSES, STEPS, ROUNDS, STEPS_PER_ROUND = 4, 8192, 10, 20, 20, 2
@@ -72,9 +72,9 @@ def _stepper(torch: Any, name: str, size: int, compiled: bool, ours: bool) -> Ca
     return step
 
 
-def _race_for(torch: Any, name: str, scale: int, compiled: bool) -> Callable[[], Figure]:
+def _ready(name: str, scale: int, compiled: bool) -> Callable[[], Figure]:
     """Compare the loss curves, and return what times a step."""
-    size = BATCHES[name] * scale
+    torch, size = cuda_torch(), BATCHES[name] * scale
     sides = [_stepper(torch, name, size, compiled, ours) for ours in (True, False)]
     mine, theirs = (torch.stack([step() for _ in range(STEPS)]).float() for step in sides)
     if not (gap := float((mine - theirs).abs().max() / theirs[0])) < TOLERANCE:
@@ -98,16 +98,10 @@ def _race_for(torch: Any, name: str, scale: int, compiled: bool) -> Callable[[],
     return race
 
 
-def _ready(cases: Sequence[tuple[str, int, bool]]) -> Callable[[], list[Figure]]:
-    torch = cuda_torch()
-    torch._dynamo.config.recompile_limit = 64  # the models share code
-    races = [_race_for(torch, *each) for each in cases]
-    return lambda: [race() for race in races]
-
-
 def converted() -> Iterator[Figure]:
     """Compare each model with its plain self, both eager and both compiled."""
     cuda_torch()
     if not find_spec("transformers"):
         raise Unavailable("transformers is not installed")
-    yield from in_shares(_ready, [*product(BATCHES, SCALES, (False, True))])
+    cases = product(BATCHES, SCALES, (False, True))
+    yield from in_new_processes([partial(_ready, *each) for each in cases])

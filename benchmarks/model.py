@@ -1,6 +1,6 @@
 """A GPT's training step with `fe.ops`, against the same in plain PyTorch."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from typing import Any
@@ -9,7 +9,7 @@ from samples.operations.gpt import initial_weights, loss
 
 from .figures import BenchmarkError, Figure
 from .machine import cuda_torch
-from .processes import in_shares
+from .processes import in_new_processes
 from .timing import compare, repeat
 
 LAYERS, WIDTHS, VOCABULARY, BATCH, LENGTH = 4, (768, 2048), 50_304, 8, 1024
@@ -22,7 +22,8 @@ def _peak_megabytes(torch: Any, step: Callable[[], object]) -> float:
     return float(torch.cuda.max_memory_allocated()) / 1e6
 
 
-def _race_for(torch: Any, width: int, compiled: bool) -> Callable[[], Iterator[Figure]]:
+def _ready(width: int, compiled: bool) -> Callable[[], list[Figure]]:
+    torch = cuda_torch()
     placed = {"device": "cuda", "dtype": torch.bfloat16}
     weights = initial_weights(LAYERS, width, VOCABULARY, LENGTH, **placed)
     tokens = torch.randint(VOCABULARY, (BATCH, LENGTH + 1), device="cuda")
@@ -50,15 +51,12 @@ def _race_for(torch: Any, width: int, compiled: bool) -> Callable[[], Iterator[F
         )
         torch.cuda.empty_cache()
 
-    return race
-
-
-def _ready(cases: Sequence[tuple[int, bool]]) -> Callable[[], list[Figure]]:
-    races = [_race_for(cuda_torch(), *each) for each in cases]
-    return lambda: [figure for race in races for figure in race()]
+    return lambda: [*race()]
 
 
 def model() -> Iterator[Figure]:
     """Compare the forward and backward passes at each width, eager and compiled."""
     cuda_torch()
-    yield from in_shares(_ready, [*product(WIDTHS, (False, True))])
+    jobs = [partial(_ready, *each) for each in product(WIDTHS, (False, True))]
+    for figures in in_new_processes(jobs):
+        yield from figures
